@@ -26,8 +26,8 @@ def kernels() -> list[Extension]:
         Extension(
             ".".join(("tfshard", *source.with_suffix("").parts)),
             [source.as_posix()],
-            include_dirs=[source.parent.as_posix()],
-            depends=[header.as_posix() for header in source.parent.glob("*.h")],
+            include_dirs=[source.parent.as_posix(), "core/base"],
+            depends=[header.as_posix() for header in Path("core").rglob("*.h")],
             extra_compile_args=["-O3", "-g0"],
         )
         for source in sorted(Path("core").rglob("*.pyx"))

@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfshard.core.errors import DataError, Rejected, TfshardError, UsageError
-    from tfshard.core.imaging.clahe import Clahe
-    from tfshard.core.imaging.crop_circle import CropCircle
-    from tfshard.core.imaging.grayscale import Grayscale
-    from tfshard.core.imaging.hough_circles import HoughCircles
-    from tfshard.core.imaging.resize import Resize
+    from tfshard.core.base.errors import DataError, Rejected, TfshardError, UsageError
     from tfshard.core.steps.batch_step import BatchStep
+    from tfshard.core.steps.image.clahe import Clahe
+    from tfshard.core.steps.image.crop_circle import CropCircle
+    from tfshard.core.steps.image.grayscale import Grayscale
+    from tfshard.core.steps.image.hough_circles import HoughCircles
+    from tfshard.core.steps.image.resize import Resize
     from tfshard.core.steps.record_step import RecordStep
     from tfshard.dataset import Dataset, Split, open
     from tfshard.jobs import convert, nightly, reshard
@@ -22,12 +22,12 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = {
-    "core.errors": ("DataError", "Rejected", "TfshardError", "UsageError"),
-    "core.imaging.clahe": ("Clahe",),
-    "core.imaging.crop_circle": ("CropCircle",),
-    "core.imaging.grayscale": ("Grayscale",),
-    "core.imaging.hough_circles": ("HoughCircles",),
-    "core.imaging.resize": ("Resize",),
+    "core.base.errors": ("DataError", "Rejected", "TfshardError", "UsageError"),
+    "core.steps.image.clahe": ("Clahe",),
+    "core.steps.image.crop_circle": ("CropCircle",),
+    "core.steps.image.grayscale": ("Grayscale",),
+    "core.steps.image.hough_circles": ("HoughCircles",),
+    "core.steps.image.resize": ("Resize",),
     "core.steps.batch_step": ("BatchStep",),
     "core.steps.record_step": ("RecordStep",),
     "dataset": ("Dataset", "Split", "open"),

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tfshard.core.base.errors import UsageError, nearest
+from tfshard.core.base.features import Features
 from tfshard.core.dataset.manifest import InputCounts
-from tfshard.core.errors import UsageError, nearest
-from tfshard.core.features import Features
+from tfshard.core.index.splits import fold_name
 from tfshard.core.reading.access import Records
 from tfshard.core.reading.collection import Collection
 from tfshard.core.reading.description import Description, describe, surveyed
 from tfshard.core.reading.finding import find
-from tfshard.core.splits import fold_name
 from tfshard.split import Split
 
 __all__ = ["Dataset", "Split", "open"]
@@ -138,7 +138,7 @@ class Dataset(Mapping[str, Split]):
             image_size: What was given to `load`, if anything. Only this imports TensorFlow.
             steps: The conversion's steps, needed where it had a function of your own.
         """
-        from tfshard.core.imaging.replay import preprocess
+        from tfshard.core.steps.image.replay import preprocess
         from tfshard.loading.fields import fields_of
         from tfshard.loading.options import size_pair
 

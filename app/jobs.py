@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tfshard.cli.progress import Console
-from tfshard.core.recipe import Recipe
-from tfshard.core.recipe_file import read_recipe
+from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.jobs.recipe_file import read_recipe
 from tfshard.dataset import Dataset, open
 from tfshard.pipelines.observer import Observer
 from tfshard.pipelines.writing import Written

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import pyarrow as pa
 
-from tfshard.core.errors import UsageError
-from tfshard.core.features import Features
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.features import Features
 from tfshard.core.reading.access import Records
 from tfshard.core.reading.collection import RecordFile, work_on
 from tfshard.core.reading.description import survey_file

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from typing import Any
 
 from tfshard.core import storage
+from tfshard.core.base.units import counted, duration_text, size_text
 from tfshard.core.dataset.manifest import REJECTS, Manifest
 from tfshard.core.dataset.rejects import by_reason
-from tfshard.core.units import counted, duration_text, size_text
 from tfshard.pipelines.writing import Written
 
 _LISTED_CLASSES = 12

@@ -15,9 +15,11 @@ from unittest import mock
 
 from benchmarks.measure import print_table, run, scratch
 from tfshard.core import storage
-from tfshard.core.batch import Ref
+from tfshard.core.base.features import Feature
+from tfshard.core.base.hashing import digest
 from tfshard.core.dataset.chunks import Plan
 from tfshard.core.dataset.commit import Claim, commit
+from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.draft import Outline, draft
 from tfshard.core.dataset.gathering import packed, unpacked
 from tfshard.core.dataset.manifest import Shard, read_manifest
@@ -26,11 +28,9 @@ from tfshard.core.dataset.pieces import Piece, Span
 from tfshard.core.dataset.scratch import Scratch
 from tfshard.core.dataset.staging import Place, Staged
 from tfshard.core.dataset.tally import Tally
-from tfshard.core.dataset.work import Work
-from tfshard.core.features import Feature
-from tfshard.core.hashing import digest
-from tfshard.core.recipe import Recipe
-from tfshard.core.sources.registry import open_source
+from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.records.batch import Ref
 
 CHUNK_BYTES = 8_000_000
 SPLITS = {"train": 90, "validation": 10}
@@ -39,10 +39,10 @@ FEATURES = {f"column{number}": Feature("int64") for number in range(40)}
 PARTS_A_PACK = 100
 
 
-def work_in(folder: Path, chunks: int) -> Work:
+def work_in(folder: Path, chunks: int) -> JobContext:
     taken = Scratch.at(str(folder / "out"))
     taken.take()
-    return Work(taken, ShardOptions(shards=max(chunks // 100 // len(SPLITS), 1)))
+    return JobContext(taken, ShardOptions(shards=max(chunks // 100 // len(SPLITS), 1)))
 
 
 def plan(folder: Path, chunks: int) -> str:
@@ -88,9 +88,9 @@ def lay_out(folder: Path, chunks: int) -> str:
 
 def publish(folder: Path, chunks: int) -> str:
     made, shards = pickle.loads((folder / "draft").read_bytes())
-    work = work_in(folder, chunks)
-    commit(made.with_shards(shards), made.folder, work, Claim("command", None))
-    manifest = read_manifest(work.output)
+    context = work_in(folder, chunks)
+    commit(made.with_shards(shards), made.folder, context, Claim("command", None))
+    manifest = read_manifest(context.output)
     assert manifest
     assert manifest.records == chunks * 100
     return f"{manifest.records:,} records in a manifest of {len(manifest.to_bytes()) / 1e6:.1f} MB"

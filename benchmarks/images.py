@@ -14,9 +14,9 @@ from PIL import Image
 from benchmarks.images_circles import photographs_in
 from benchmarks.measure import CACHE, DATA, TFSHARD, Run, peer_python, print_table, run, scratch
 from tfshard import CropCircle, Resize
-from tfshard.core.imaging.geometry import Size
-from tfshard.core.imaging.options import PictureOptions
-from tfshard.core.imaging.picture import Picture, open_picture
+from tfshard.core.media.image.geometry import Size
+from tfshard.core.media.image.options import PictureOptions
+from tfshard.core.media.image.picture import Picture, open_picture
 
 PEERS = Path(__file__).with_name("images_peers.py")
 FUNDUS_FILES, PHOTO_FILES, STEP_FILES = 2002, 20_000, 3000

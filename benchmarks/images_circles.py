@@ -10,8 +10,8 @@ from PIL import Image
 from benchmarks.images_discs import HARDSHIPS, mixed_hardships, photograph
 from benchmarks.measure import DATA, print_table
 from tfshard import CropCircle, Resize
-from tfshard.core.imaging.options import PictureOptions
-from tfshard.core.imaging.picture import open_picture
+from tfshard.core.media.image.options import PictureOptions
+from tfshard.core.media.image.picture import open_picture
 
 Circle = tuple[float, float, float]
 

@@ -30,7 +30,7 @@ def measure(path: str) -> dict[str, float]:
     runs, lock, codec = format.runs(file), threading.Lock(), Codec()
     spent: list[Counter[str]] = [Counter() for _ in range(THREADS)]
 
-    def work(seconds: Counter[str]) -> None:
+    def context(seconds: Counter[str]) -> None:
         def lap(name: str) -> None:
             seconds[name] += time.thread_time() - seconds.total()  # type: ignore[assignment]
 
@@ -48,7 +48,7 @@ def measure(path: str) -> dict[str, float]:
             lap("gzip")
 
     start = time.perf_counter()
-    threads = [threading.Thread(target=work, args=(each,)) for each in spent]
+    threads = [threading.Thread(target=context, args=(each,)) for each in spent]
     for thread in threads:
         thread.start()
     for thread in threads:

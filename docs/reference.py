@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfshard.cli.main import COMMANDS, command_parser
-from tfshard.core.settings import settings_of
+from tfshard.core.base.settings import settings_of
 from tfshard.core.steps.registry import STEPS, step_class
 
 PAGE = Path(__file__).with_suffix(".md")

@@ -9,11 +9,11 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
+from tfshard.core.base.errors import DataError, StillRunning, TfshardError, UsageError
 from tfshard.core.dataset import failure
+from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.run_lock import RunLock
-from tfshard.core.dataset.work import Work
-from tfshard.core.errors import DataError, StillRunning, TfshardError, UsageError
-from tfshard.core.job import Job
+from tfshard.core.jobs.job import Job
 from tfshard.core.steps.functions import FunctionStep, parse_function
 from tfshard.core.storage.lease import Holder
 from tfshard.pipelines import dataflow, flink, portable, remote_job
@@ -27,8 +27,8 @@ def run_on_cluster(
     job: Job, name: str, options: PipelineOptions, lock: RunLock, observer: Observer
 ) -> str | None:
     """None once the job is done; where to find it if it was only submitted."""
-    work = job.work
-    failure.forget(work)
+    context = job.context
+    failure.forget(context)
     with quiet_beam(), tempfile.TemporaryDirectory(prefix="tfshard-") as folder:
         values = options.get_all_options()
         if name == "dataflow" and (note := dataflow.image_note(values)):
@@ -41,14 +41,14 @@ def run_on_cluster(
         except BaseException as error:
             if lock.detachable:
                 # The cluster may have got the job though its answer never came.
-                _stop_workers(work)
+                _stop_workers(context)
             if not isinstance(error, Exception):
                 raise
-            raise failure.recorded(work) or DataError(
+            raise failure.recorded(context) or DataError(
                 f"the job could not be started: {cause_in(error)}."
             ) from None
         if remote:
-            return _follow(remote, work, lock, observer)
+            return _follow(remote, context, lock, observer)
     if name != "dataflow":
         return None
     if not hasattr(result, "has_job"):
@@ -91,20 +91,20 @@ def _submitted(name: str, values: dict[str, Any], result: Any) -> RemoteJob | No
     return None
 
 
-def _follow(job: RemoteJob, work: Work, lock: RunLock, observer: Observer) -> str | None:
+def _follow(job: RemoteJob, context: JobContext, lock: RunLock, observer: Observer) -> str | None:
     try:
         lock.hand_over(job.link, job.id)
-        if not work.run.wait:
+        if not context.run.wait:
             return job.link
         observer.note(f"waiting for {job.link}")
         state = remote_job.wait_for(job)
     except KeyboardInterrupt:
-        _cancel(job, work, lock, observer)
+        _cancel(job, context, lock, observer)
         raise
     lock.take_back()
     if state is State.DONE:
         return None
-    if state is State.FAILED and (recorded := failure.recorded(work)):
+    if state is State.FAILED and (recorded := failure.recorded(context)):
         raise recorded
     errors = ""
     with contextlib.suppress(Exception):
@@ -113,41 +113,41 @@ def _follow(job: RemoteJob, work: Work, lock: RunLock, observer: Observer) -> st
     raise DataError(f"the job {state.value}{cause}.\nThe same command continues it.")
 
 
-def _cancel(job: RemoteJob, work: Work, lock: RunLock, observer: Observer) -> None:
+def _cancel(job: RemoteJob, context: JobContext, lock: RunLock, observer: Observer) -> None:
     observer.note(f"cancelling {job.link}")
     if not lock.handed_over:
         # Its workers or its cluster are part of this process, and may have had the same signal.
         with contextlib.suppress(Exception):
             job.cancel()
-        _stop_workers(work)
+        _stop_workers(context)
         return
     state = remote_job.cancel(job)
     if state is State.RUNNING:
-        _stop_workers(work)
+        _stop_workers(context)
         raise StillRunning(f"interrupted, but {job.link} has not been seen to stop. Check that it does.")
     lock.take_back()
     observer.note(f"the job {state.value}")
 
 
-def _stop_workers(work: Work) -> None:
+def _stop_workers(context: JobContext) -> None:
     with contextlib.suppress(TfshardError, OSError):
-        work.scratch.revoke()
+        context.scratch.revoke()
 
 
 def pipeline_of(job: Job, name: str, options: PipelineOptions, folder: str) -> beam.Pipeline:
     """The job, ready to submit. What must be uploaded with it is put into `folder`."""
-    for step in (step for lane in job.lanes for step in lane.steps if isinstance(step, FunctionStep)):
+    for step in (step for branch in job.branches for step in branch.steps if isinstance(step, FunctionStep)):
         parse_function(step.function).take_modules_along()
     # The runner starts a process for each core, so a step must not start as many again in each.
-    work = replace(job.work, run=replace(job.work.run, workers=job.work.run.workers or 1))
+    context = replace(job.context, run=replace(job.context.run, workers=job.context.run.workers or 1))
     if name == "direct":
-        pipeline = local_pipeline(options, job.work.run.worker_count)
+        pipeline = local_pipeline(options, job.context.run.worker_count)
     elif name == "dataflow":
         pipeline = _new_pipeline(dataflow.completed(options, job.name, folder))
     else:
         portable.quieten()
         pipeline = _new_pipeline(options)
-    build(pipeline, replace(job, work=work))
+    build(pipeline, replace(job, context=context))
     return pipeline
 
 

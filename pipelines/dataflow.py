@@ -19,7 +19,7 @@ from apache_beam.options.pipeline_options import (
 )
 
 from tfshard.core import storage
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
 from tfshard.pipelines.remote_job import State
 from tfshard.pipelines.worker_package import write_package
 

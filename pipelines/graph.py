@@ -2,7 +2,7 @@
 
 import apache_beam as beam
 
-from tfshard.core.job import Job, Lane
+from tfshard.core.jobs.job import Branch, Job
 from tfshard.transforms.assembling import AssembleShards, CommitManifest
 from tfshard.transforms.planning import PlanChunks, ReadBatches
 from tfshard.transforms.shuffling import ShuffleRecords
@@ -10,26 +10,26 @@ from tfshard.transforms.stages import ApplySteps, Encode, StageBlocks
 
 
 def build(pipeline: beam.Pipeline, job: Job) -> None:
-    work = job.work
-    staged = {lane.plan.lane: _staged(pipeline, lane, job) for lane in job.lanes}
-    if shuffled := [lane.plan.lane for lane in job.lanes if lane.plan.segments]:
-        segments = [each for lane in shuffled for each in staged.pop(lane)] | "Segments" >> beam.Flatten()
-        staged[min(shuffled)] = [segments | ShuffleRecords(shuffled, work)]
+    context = job.context
+    staged = {branch.plan.branch: _staged(pipeline, branch, job) for branch in job.branches}
+    if shuffled := [branch.plan.branch for branch in job.branches if branch.plan.segments]:
+        segments = [each for branch in shuffled for each in staged.pop(branch)] | "Segments" >> beam.Flatten()
+        staged[min(shuffled)] = [segments | ShuffleRecords(shuffled, context)]
     (
-        [each for lane in staged.values() for each in lane]
+        [each for branch in staged.values() for each in branch]
         | "Staged" >> beam.Flatten()
-        | AssembleShards(sorted(staged), job.outline, work, job.verify)
-        | CommitManifest(job.claim, work, job.then)
+        | AssembleShards(sorted(staged), job.outline, context, job.verify)
+        | CommitManifest(job.claim, context, job.then)
     )
 
 
-def _staged(pipeline: beam.Pipeline, lane: Lane, job: Job) -> list[beam.PCollection]:
-    work, number = job.work, lane.plan.lane
-    chunks = pipeline | f"Plan {number}" >> PlanChunks(lane.plan, work)
-    read = chunks | f"Read {number}" >> ReadBatches(lane.reader, work)
+def _staged(pipeline: beam.Pipeline, branch: Branch, job: Job) -> list[beam.PCollection]:
+    context, number = job.context, branch.plan.branch
+    chunks = pipeline | f"Plan {number}" >> PlanChunks(branch.plan, context)
+    read = chunks | f"Read {number}" >> ReadBatches(branch.reader, context)
     loads = read["loads"]
-    if lane.steps:
-        loads = loads | f"Preprocess {number}" >> ApplySteps(lane.steps, work)
-    if lane.encoding:
-        loads = loads | f"Encode {number}" >> Encode(lane.encoding, work)
-    return [read["staged"], loads | f"Stage {number}" >> StageBlocks(work)]
+    if branch.steps:
+        loads = loads | f"Preprocess {number}" >> ApplySteps(branch.steps, context)
+    if branch.encoding:
+        loads = loads | f"Encode {number}" >> Encode(branch.encoding, context)
+    return [read["staged"], loads | f"Stage {number}" >> StageBlocks(context)]

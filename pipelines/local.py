@@ -14,9 +14,9 @@ from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 from apache_beam.utils import thread_pool_executor
 
 from tfshard.core import storage
+from tfshard.core.base.units import size_text
 from tfshard.core.dataset.monitor import Monitor, monitoring
-from tfshard.core.job import Job
-from tfshard.core.units import size_text
+from tfshard.core.jobs.job import Job
 from tfshard.pipelines.graph import build
 from tfshard.pipelines.observer import Observer
 
@@ -34,8 +34,8 @@ def local_pipeline(options: PipelineOptions, workers: int) -> beam.Pipeline:
 
 def run_here(job: Job, options: PipelineOptions, observer: Observer) -> None:
     with monitoring() as monitor, quiet_beam():
-        pipeline = local_pipeline(options, job.work.run.worker_count)
-        build(pipeline, replace(job, work=replace(job.work, monitor=monitor.name)))
+        pipeline = local_pipeline(options, job.context.run.worker_count)
+        build(pipeline, replace(job, context=replace(job.context, monitor=monitor.name)))
         # Beam runs in a thread of its own, so that this one can show progress and take Ctrl-C.
         ended = threading.Event()
         thread = threading.Thread(target=_run, args=(pipeline, monitor, ended), daemon=True)
@@ -96,19 +96,19 @@ class _DiskWatch:
     def __init__(self, job: Job, observer: Observer) -> None:
         self._observer = observer
         self._folder: str | None = None
-        work = job.work
-        if storage.is_local(work.scratch.staging):
+        context = job.context
+        if storage.is_local(context.scratch.staging):
             self._folder = (
-                work.run.temp_dir
-                if work.run.temp_dir and storage.is_folder(work.run.temp_dir)
-                else work.output
+                context.run.temp_dir
+                if context.run.temp_dir and storage.is_folder(context.run.temp_dir)
+                else context.output
             )
         if self._folder and storage.is_local(self._folder) and storage.is_folder(self._folder):
             self._free = shutil.disk_usage(self._folder).free
         else:
             self._folder = None
         # The shards are assembled beside the staged records, unless those are elsewhere.
-        self._copies = 1 if work.run.temp_dir else 2
+        self._copies = 1 if context.run.temp_dir else 2
 
     def check(self, done: int, left: int) -> None:
         if self._folder is None or done < max(_TELLING_SHARE * (done + left), 1):

@@ -6,22 +6,22 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from tfshard.core import storage
+from tfshard.core.base.errors import DataError, UsageError
+from tfshard.core.base.settings import settings_of
 from tfshard.core.dataset.manifest import LATEST, LEASE
 from tfshard.core.dataset.own_files import is_committed
 from tfshard.core.dataset.run_lock import RunLock
-from tfshard.core.errors import DataError, UsageError
-from tfshard.core.job import Job, is_repeatable
-from tfshard.core.recipe import Recipe, build_groups
-from tfshard.core.settings import settings_of
-from tfshard.core.sources.listing import NoSource
-from tfshard.core.sources.registry import open_source
+from tfshard.core.index.listing import NoSource
+from tfshard.core.jobs.job import Job, is_repeatable
+from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.recipe import Recipe, build_groups
+from tfshard.core.jobs.versions import history
+from tfshard.core.jobs.versions.changes import changed_options
+from tfshard.core.jobs.versions.night import Night
+from tfshard.core.jobs.versions.options import NightlyOptions
+from tfshard.core.jobs.versions.pruning import left_alone, prune
+from tfshard.core.jobs.versions.version import Version
 from tfshard.core.sources.source import Source
-from tfshard.core.versions import history
-from tfshard.core.versions.changes import changed_options
-from tfshard.core.versions.night import Night
-from tfshard.core.versions.options import NightlyOptions
-from tfshard.core.versions.pruning import left_alone, prune
-from tfshard.core.versions.version import Version
 from tfshard.pipelines.observer import Observer
 from tfshard.pipelines.writing import locking, named_runner, output_of, run_source, runner_of, tell
 

@@ -12,7 +12,7 @@ import grpc
 from apache_beam.portability.api import beam_job_api_pb2 as api
 from apache_beam.portability.api import beam_job_api_pb2_grpc as stubs
 
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
 from tfshard.pipelines.flink import EMBEDDED
 from tfshard.pipelines.remote_job import REQUEST_SECONDS, State, UnknownJob
 

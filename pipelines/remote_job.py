@@ -6,7 +6,7 @@ import re
 import time
 from typing import Protocol
 
-from tfshard.core.errors import ContactLost
+from tfshard.core.base.errors import ContactLost
 
 PATIENCE_SECONDS = 120.0
 """For how long every request may fail before contact counts as lost. It outlasts a job manager's restart."""

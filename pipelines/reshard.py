@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from tfshard.core.base.settings import settings_of
 from tfshard.core.dataset.commit import Claim
-from tfshard.core.dataset.work import Work
-from tfshard.core.job import Job, lane_of, outline_of
-from tfshard.core.recipe import Recipe
-from tfshard.core.settings import settings_of
+from tfshard.core.dataset.context import JobContext
+from tfshard.core.jobs.job import Job, branch_of, outline_of
+from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.sources.records.merging import Part, find_parts
 from tfshard.core.sources.records.source import RecordSource
 from tfshard.core.sources.source import Source
@@ -31,7 +31,7 @@ def reshard(values: Mapping[str, Any], salvage: bool, observer: Observer) -> Wri
 
     def opening() -> Source:
         source = RecordSource(
-            parts, recipe, by_blocks=True, copy="level" not in values, pool=pool, salvage=salvage
+            parts, recipe.for_source(), by_blocks=True, copy="level" not in values, pool=pool, salvage=salvage
         )
         pooled = sorted({name for part in parts if not part.split for name in part.collection.splits})
         if pool and len(pooled) > 1:
@@ -39,13 +39,13 @@ def reshard(values: Mapping[str, Any], salvage: bool, observer: Observer) -> Wri
             source.info = replace(source.info, warnings=(warning,))
         return source
 
-    def job_of(source: Source, work: Work, claim: Claim) -> Job:
+    def job_of(source: Source, context: JobContext, claim: Claim) -> Job:
         replaced = {setting.name for setting in settings_of(type(recipe.sharding))} | set(
             _SPLITTING if pool else ()
         )
         recorded = {key: value for key, value in earlier.items() if key not in replaced} | recipe.to_json()
         outline = replace(outline_of(source, recipe), recipe=recorded)
-        return Job("reshard", [lane_of(source, recipe, work)], outline, work, claim)
+        return Job("reshard", [branch_of(source, recipe, context)], outline, context, claim)
 
     return write(recipe, opening, job_of, observer)
 

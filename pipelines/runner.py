@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.runners.runner import create_runner
 
+from tfshard.core.base.errors import DataError, TfshardError, UsageError, nearest
+from tfshard.core.base.run_options import RunOptions
 from tfshard.core.dataset.run_lock import RunLock
-from tfshard.core.errors import DataError, TfshardError, UsageError, nearest
-from tfshard.core.job import Job
-from tfshard.core.run_options import RunOptions
+from tfshard.core.jobs.job import Job
 from tfshard.core.storage.lease import Holder
 from tfshard.pipelines import dataflow, portable
 from tfshard.pipelines.cluster import holder_has_ended, run_on_cluster
@@ -68,11 +68,11 @@ class Runner:
 
     def run(self, job: Job, lock: RunLock, observer: Observer) -> str | None:
         """None once the job is done; where to find it if it was only submitted."""
-        scratch = job.work.scratch
+        scratch = job.context.scratch
         scratch.take()
         try:
             if self.in_process:
-                run_here(job, PipelineOptions(list(job.work.run.beam_options)), observer)
+                run_here(job, PipelineOptions(list(job.context.run.beam_options)), observer)
                 return None
             return run_on_cluster(job, self.name, self.options, lock, observer)
         except (DataError, UsageError):

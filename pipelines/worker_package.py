@@ -12,7 +12,7 @@ import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfshard.core.job import library_versions
+from tfshard.core.jobs.job import library_versions
 
 # Workers neither draw progress nor load datasets, and Beam is in their image.
 _NOT_ON_WORKERS = ("apache-beam", "rich", "tensorflow", "tfx-bsl")

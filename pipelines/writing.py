@@ -6,16 +6,17 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from tfshard.core import startup, storage
+from tfshard.core import storage
+from tfshard.core.base import startup
+from tfshard.core.base.errors import DataError, SchemaWidened, UsageError
+from tfshard.core.base.hashing import digest
 from tfshard.core.dataset.commit import Claim, claim_output
+from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.manifest import Manifest, read_manifest
 from tfshard.core.dataset.run_lock import RunLock, locked_for_run
 from tfshard.core.dataset.run_statistics import read_run
-from tfshard.core.dataset.work import Work
-from tfshard.core.errors import DataError, StartAgain, UsageError
-from tfshard.core.hashing import digest
-from tfshard.core.job import Job, work_of
-from tfshard.core.recipe import Recipe
+from tfshard.core.jobs.job import Job, context_of
+from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.sources.source import Source
 from tfshard.core.storage.lease import Lease
 from tfshard.pipelines.observer import Observer
@@ -69,24 +70,24 @@ def named_runner(recipe: Recipe) -> "Runner | None":
 def write(
     recipe: Recipe,
     opening: Callable[[], Source],
-    job_of: Callable[[Source, Work, Claim], Job],
+    job_of: Callable[[Source, JobContext, Claim], Job],
     observer: Observer,
 ) -> Written:
     output = output_of(recipe)
     targets = [(each.split, each.target if isinstance(each.target, str) else None) for each in recipe.sources]
     command = digest(targets, recipe.to_json())
     runner = named_runner(recipe)
-    claim_output(work_of(recipe, output), command)
+    claim_output(context_of(recipe, output), command)
     source = opening()
     tell(source, observer)
     runner = runner or runner_of(recipe)
     with locking(output, recipe, runner, observer) as lock:
-        work = work_of(recipe, output)
-        claim = claim_output(work, command)
+        context = context_of(recipe, output)
+        claim = claim_output(context, command)
         # The launcher of a cluster's job may be gone by the time that the job ends.
         then = functools.partial(_release, lock.lease) if lock.lease and runner.detachable else None
         link = run_source(
-            runner, source, lambda each: replace(job_of(each, work, claim), then=then), lock, observer
+            runner, source, lambda each: replace(job_of(each, context, claim), then=then), lock, observer
         )
         return Written(output, None, {}, link) if link else Written.at(output)
 
@@ -121,7 +122,7 @@ def run_source(
     while True:
         try:
             return runner.run(job_of(source), lock, observer)
-        except StartAgain as error:
+        except SchemaWidened as error:
             revised = source.revised(error.hint)
             if revised.info.resolved == source.info.resolved:
                 raise

@@ -75,7 +75,7 @@ def build(folder):
             [sys.executable, "-m", "cython", "-3", "--module-name", module_of(source), source, "-o", code],
             check=True,
         )
-        includes = [f"-I{source.parent}", f"-I{sysconfig.get_paths()['include']}"]
+        includes = [f"-I{source.parent}", f"-I{ROOT}/core/base", f"-I{sysconfig.get_paths()['include']}"]
         subprocess.run(["gcc", *FLAGS, *includes, code, "-o", code.with_suffix(".so")], check=True)
 
 
@@ -97,7 +97,7 @@ def rows(chance):
     import pyarrow as pa
 
     from tfshard.core.sources.tables import _farmhash, _parsers, cells
-    from tfshard.core.sources.tables.cutting import Dialect
+    from tfshard.core.sources.tables.byte_ranges import Dialect
 
     width, weights = chance.choice([1, 2, 3, 70]), [chance.random() ** 4 for _ in PIECES]
     line = [b"".join(chance.choices(PIECES, weights, k=chance.randrange(3))) for _ in range(width)]
@@ -165,7 +165,7 @@ def buffers(chance):
 
 def blocks(chance):
     from tests.core.records.test_blocks import table_rows
-    from tfshard.core.errors import DataError
+    from tfshard.core.base.errors import DataError
     from tfshard.core.records._deflate import deflate_rows
     from tfshard.core.records.blocks import Codec
     from tfshard.core.records.framing import scan
@@ -185,8 +185,8 @@ def jpegs(chance):
     import numpy as np
     import simplejpeg
 
-    from tests.core.imaging.test_jpeg_walk import some_jpeg
-    from tfshard.core.imaging._jpeg_walk import is_flawless, reduce_into
+    from tests.core.media.image.test_jpeg_walk import some_jpeg
+    from tfshard.core.media.image._jpeg_walk import is_flawless, reduce_into
 
     sound = some_jpeg(chance.randrange(2**32))
     height, width, colours, _ = simplejpeg.decode_jpeg_header(sound)
@@ -208,7 +208,7 @@ def jpegs(chance):
 def resampling(chance):
     import numpy as np
 
-    from tfshard.core.imaging._resample import resample_into
+    from tfshard.core.media.image._resample import resample_into
 
     def side():
         return chance.choice([1, 2, 3, 17, chance.randrange(1, 90)])

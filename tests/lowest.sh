@@ -34,7 +34,7 @@ cp -R "$(.venv/bin/python -c "$site")"/*tfshard* "$("$home/bin/python" -c "$site
   tests/pipelines/test_buckets.py::test_nights_publish_roll_back_and_survive_a_lost_answer \
   tests/core/records/test_storable.py tests/core/records/test_blocks.py \
   tests/core/records/test_arrow_types.py::test_a_table_of_every_type_converts \
-  tests/core/imaging/test_image_file.py tests/core/imaging/test_crop_circle.py \
+  tests/core/media/image/test_image_file.py tests/core/steps/image/test_crop_circle.py \
   tests/core/sources/tables/test_formats.py tests/core/sources/tables/test_json_rows.py \
   tests/core/sources/annotations/test_coco.py tests/core/sources/annotations/test_yolo.py \
   tests/core/sources/images/test_cells.py tests/core/storage/buckets/test_writing.py \

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from tfshard.core.conversion import Encoding, converted, storable
+from tfshard.core.base.features import merge_features
 from tfshard.core.dataset.ledger import ref_id
-from tfshard.core.features import merge_features
-from tfshard.core.recipe import Recipe
-from tfshard.core.sources.registry import open_source
+from tfshard.core.jobs.conversion import Encoding, converted, storable
+from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.sources.source import SourceInfo
 
 

@@ -11,6 +11,7 @@ import tfshard
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ("core", "transforms", "pipelines", "app")
+PACKAGES = ("base", "storage", "records", "media", "steps", "index", "dataset", "reading", "sources", "jobs")
 BARRED = {
     "core": ("apache_beam", "tensorflow", "keras"),
     "transforms": ("tensorflow", "keras"),
@@ -37,6 +38,19 @@ def test_a_layer_imports_only_what_lies_below_it(layer):
         if package == "tfshard":
             other = rest[0] if rest and rest[0] in LAYERS else "app"
             assert LAYERS.index(other) <= LAYERS.index(layer), f"{path} imports from {other}"
+
+
+def test_a_package_of_core_imports_only_those_before_it():
+    assert {path.parts[0] for path in core_modules()} == {*PACKAGES, "__init__.py"}
+    for path in core_modules():
+        for name in imports_of(ROOT / "core" / path):
+            if name.startswith("tfshard.core."):
+                other = name.split(".")[2]
+                assert PACKAGES.index(other) <= PACKAGES.index(path.parts[0]), f"{path} imports from {other}"
+
+
+def core_modules():
+    return [path.relative_to(ROOT / "core") for path in (ROOT / "core").rglob("*.py")]
 
 
 @pytest.mark.parametrize(

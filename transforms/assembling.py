@@ -6,12 +6,12 @@ from typing import Any
 
 import apache_beam as beam
 
+from tfshard.core.base.errors import DataError
 from tfshard.core.dataset.assembly import assemble
 from tfshard.core.dataset.commit import Claim, commit
+from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.draft import Draft, Outline, draft
 from tfshard.core.dataset.manifest import Manifest, Shard
-from tfshard.core.dataset.work import Work
-from tfshard.core.errors import DataError
 from tfshard.core.reading.collection import shard_file
 from tfshard.core.reading.verifying import verify_file
 from tfshard.transforms.base import JobFn, Spread, Together
@@ -22,16 +22,16 @@ class AssembleShards(beam.PTransform):
     """Gives the draft, and each shard once it is written.
 
     Args:
-        lanes: The lanes that must be complete. None for batches that have no place, as in a user's pipeline.
+        branches: The branches that must be complete. None for batches that have no place, as in a user's pipeline.
         verify: Read each shard back.
     """
 
     def __init__(
-        self, lanes: Sequence[int] | None, outline: Outline, work: Work, verify: bool = False
+        self, branches: Sequence[int] | None, outline: Outline, context: JobContext, verify: bool = False
     ) -> None:
         super().__init__()
-        self._gather = GatherStaged(work)
-        self._lay_out, self._assemble = _LayOut(work, lanes, outline), _Assemble(work, verify)
+        self._gather = GatherStaged(context)
+        self._lay_out, self._assemble = _LayOut(context, branches, outline), _Assemble(context, verify)
 
     def expand(self, staged: beam.PCollection) -> beam.PCollection:
         laid = (
@@ -42,27 +42,27 @@ class AssembleShards(beam.PTransform):
 
 
 class _LayOut(JobFn):
-    def __init__(self, work: Work, lanes: Sequence[int] | None, outline: Outline) -> None:
-        super().__init__(work)
-        self._lanes, self._outline = lanes, outline
+    def __init__(self, context: JobContext, branches: Sequence[int] | None, outline: Outline) -> None:
+        super().__init__(context)
+        self._branches, self._outline = branches, outline
 
     def handle(self, element: Any) -> Iterator[Any]:
-        parts, lanes = parts_in(element, self._lanes)
-        made, plans = draft(parts, lanes, self._outline, self.work)
+        parts, branches = parts_in(element, self._branches)
+        made, plans = draft(parts, branches, self._outline, self.context)
         yield beam.pvalue.TaggedOutput("draft", made)
         yield from enumerate((plan, made.folder) for plan in plans)
 
 
 class _Assemble(JobFn):
-    def __init__(self, work: Work, verify: bool) -> None:
-        super().__init__(work)
+    def __init__(self, context: JobContext, verify: bool) -> None:
+        super().__init__(context)
         self._verify = verify
 
     def handle(self, element: Any) -> Iterator[Shard]:
         plan, folder = element
-        shard = assemble(plan, folder, self.work)
-        assembled = replace(shard, path=self.work.scratch.signed(shard.path))
-        file = shard_file(folder, assembled, self.work.sharding.compression)
+        shard = assemble(plan, folder, self.context)
+        assembled = replace(shard, path=self.context.scratch.signed(shard.path))
+        file = shard_file(folder, assembled, self.context.sharding.compression)
         if self._verify and (problems := verify_file(file)):
             raise DataError(f"{problems[0]} Nothing was published. Delete {folder}, and run again.")
         yield shard
@@ -74,17 +74,19 @@ class CommitManifest(beam.PTransform):
     This is a step of the pipeline because a launcher may exit as soon as the job is submitted.
     """
 
-    def __init__(self, claim: Claim, work: Work, then: Callable[[Manifest], None] | None = None) -> None:
+    def __init__(
+        self, claim: Claim, context: JobContext, then: Callable[[Manifest], None] | None = None
+    ) -> None:
         super().__init__()
-        self._commit = _Commit(work, claim, then)
+        self._commit = _Commit(context, claim, then)
 
     def expand(self, assembled: beam.PCollection) -> beam.PCollection:
         return assembled | Together() | beam.ParDo(self._commit)
 
 
 class _Commit(JobFn):
-    def __init__(self, work: Work, claim: Claim, then: Callable[[Manifest], None] | None) -> None:
-        super().__init__(work)
+    def __init__(self, context: JobContext, claim: Claim, then: Callable[[Manifest], None] | None) -> None:
+        super().__init__(context)
         self._claim, self._then = claim, then
 
     def check_owner(self) -> None:
@@ -94,8 +96,8 @@ class _Commit(JobFn):
         parts = list(element[1])
         made = next(part for part in parts if isinstance(part, Draft))
         manifest = made.with_shards(part for part in parts if isinstance(part, Shard))
-        commit(manifest, made.folder, self.work, self._claim)
+        commit(manifest, made.folder, self.context, self._claim)
         if self._then:
             self._then(manifest)
-        self.work.scratch.release()
-        yield self.work.output
+        self.context.scratch.release()
+        yield self.context.output

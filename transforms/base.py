@@ -9,17 +9,17 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 
+from tfshard.core.base.errors import TfshardError
 from tfshard.core.dataset import failure
-from tfshard.core.dataset.chunks import Load
+from tfshard.core.dataset.chunks import ChunkBatch
+from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.monitor import Monitor, monitor_named
 from tfshard.core.dataset.staging import Staged
-from tfshard.core.dataset.work import Work
-from tfshard.core.errors import TfshardError
 
 NAMESPACE = "tfshard"
 
 
-class LoadCoder(beam.coders.Coder):
+class PickleCoder(beam.coders.Coder):
     def encode(self, value: Any) -> bytes:
         return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
@@ -31,22 +31,22 @@ class LoadCoder(beam.coders.Coder):
         return 1 << 20
 
 
-beam.coders.registry.register_coder(Load, LoadCoder)
+beam.coders.registry.register_coder(ChunkBatch, PickleCoder)
 
 
 class JobFn(beam.DoFn):
     """Stops soon after another worker has failed or another run has taken over, and hands on its own error."""
 
-    def __init__(self, work: Work) -> None:
+    def __init__(self, context: JobContext) -> None:
         super().__init__()
-        self.work = work
+        self.context = context
 
     def __dir__(self) -> list[str]:
         """Beam looks for state and timers in the signature of every method, over and over. Ours have none."""
         return ["process"]
 
     def setup(self) -> None:
-        os.environ.update(self.work.payers)
+        os.environ.update(self.context.payers)
 
     def handle(self, element: Any) -> Iterable[Any]:
         raise NotImplementedError
@@ -57,10 +57,10 @@ class JobFn(beam.DoFn):
 
     @property
     def monitor(self) -> Monitor | None:
-        return monitor_named(self.work.monitor) if self.work.monitor else None
+        return monitor_named(self.context.monitor) if self.context.monitor else None
 
     def check_owner(self) -> None:
-        self.work.scratch.check()
+        self.context.scratch.check()
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -74,7 +74,7 @@ class JobFn(beam.DoFn):
             if monitor:
                 monitor.fail(error)
             elif isinstance(error, TfshardError):
-                failure.record(self.work, error)
+                failure.record(self.context, error)
             raise
 
     def counted(self, staged: Staged, *, reused: bool = False) -> Staged:

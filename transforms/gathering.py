@@ -6,9 +6,9 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
+from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.gathering import packed, renumbered, unpacked
 from tfshard.core.dataset.staging import Staged
-from tfshard.core.dataset.work import Work
 from tfshard.transforms.base import JobFn, Together
 
 PARTS_A_PACK = 1000
@@ -17,18 +17,18 @@ PARTS_A_PACK = 1000
 class GatherStaged(beam.PTransform):
     """Gives one element, for `parts_in`."""
 
-    def __init__(self, work: Work) -> None:
+    def __init__(self, context: JobContext) -> None:
         super().__init__()
-        self._work = work
+        self._context = context
 
     def expand(self, staged: beam.PCollection) -> beam.PCollection:
-        return staged | "Pack" >> beam.ParDo(_Pack(self._work)) | Together()
+        return staged | "Pack" >> beam.ParDo(_Pack(self._context)) | Together()
 
 
-def parts_in(element: Any, lanes: Sequence[int] | None) -> tuple[Iterator[Staged], Sequence[int]]:
-    """With the lanes that must be complete. None stands for batches that have no place, which become lane 0."""
+def parts_in(element: Any, branches: Sequence[int] | None) -> tuple[Iterator[Staged], Sequence[int]]:
+    """With the branches that must be complete. None stands for batches that have no place, which become branch 0."""
     parts = unpacked(element[1])
-    return (renumbered(parts), [0]) if lanes is None else (parts, lanes)
+    return (renumbered(parts), [0]) if branches is None else (parts, branches)
 
 
 class _Pack(JobFn):

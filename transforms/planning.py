@@ -8,14 +8,14 @@ import apache_beam as beam
 import cloudpickle
 
 from tfshard.core import storage
-from tfshard.core.dataset.chunks import Chunk, Load, Plan, loads
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.hashing import digest
+from tfshard.core.dataset.chunks import Chunk, ChunkBatch, Plan, loads
+from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.monitor import monitor_named
 from tfshard.core.dataset.staging import already_staged
-from tfshard.core.dataset.work import Work
-from tfshard.core.errors import DataError
-from tfshard.core.hashing import digest
-from tfshard.core.sources.images.cursors import close_cursors
 from tfshard.core.sources.source import Reader
+from tfshard.core.storage.reader_cache import close_cursors
 from tfshard.transforms.base import JobFn, Spread
 
 
@@ -25,40 +25,40 @@ class PlanChunks(beam.PTransform):
     Local workers take the next chunk whenever they are free, so none waits and no chunk is held in a shuffle.
     """
 
-    def __init__(self, plan: Plan, work: Work) -> None:
+    def __init__(self, plan: Plan, context: JobContext) -> None:
         super().__init__()
-        self._plan, self._work = plan, work
+        self._plan, self._context = plan, context
 
     def expand(self, begin: Any) -> beam.PCollection:
-        work, start = self._work, begin | beam.Impulse()
-        if work.monitor:
-            monitor_named(work.monitor).offer(self._plan.lane, self._plan.chunks())
-            workers = start | "Workers" >> beam.ParDo(_EachWorker(work)) | Spread()
-            return workers | "Take" >> beam.ParDo(_TakeChunks(work, self._plan.lane))
+        context, start = self._context, begin | beam.Impulse()
+        if context.monitor:
+            monitor_named(context.monitor).offer(self._plan.branch, self._plan.chunks())
+            workers = start | "Workers" >> beam.ParDo(_EachWorker(context)) | Spread()
+            return workers | "Take" >> beam.ParDo(_TakeChunks(context, self._plan.branch))
         packed = cloudpickle.dumps(self._plan)
-        path = work.scratch.staged(f"plan-{digest(packed.hex())}")
+        path = context.scratch.staged(f"plan-{digest(packed.hex())}")
         storage.write(path, packed)
-        return start | "Expand" >> beam.ParDo(_ExpandPlan(work, path)) | Spread()
+        return start | "Expand" >> beam.ParDo(_ExpandPlan(context, path)) | Spread()
 
 
 class _EachWorker(JobFn):
     def handle(self, element: Any) -> Iterator[tuple[int, None]]:
-        return ((worker, None) for worker in range(self.work.run.worker_count))
+        return ((worker, None) for worker in range(self.context.run.worker_count))
 
 
 class _TakeChunks(JobFn):
-    def __init__(self, work: Work, lane: int) -> None:
-        super().__init__(work)
-        self._lane = lane
+    def __init__(self, context: JobContext, branch: int) -> None:
+        super().__init__(context)
+        self._branch = branch
 
     def handle(self, element: Any) -> Iterator[Chunk]:
         assert self.monitor
-        return self.monitor.take(self._lane)
+        return self.monitor.take(self._branch)
 
 
 class _ExpandPlan(JobFn):
-    def __init__(self, work: Work, path: str) -> None:
-        super().__init__(work)
+    def __init__(self, context: JobContext, path: str) -> None:
+        super().__init__(context)
         self._path = path
 
     def handle(self, element: Any) -> Iterator[tuple[int, Chunk]]:
@@ -74,23 +74,23 @@ class _ExpandPlan(JobFn):
 class ReadBatches(beam.PTransform):
     """Gives `loads` for the chunks that must be read, and `staged` for those that take no work."""
 
-    def __init__(self, reader: Reader, work: Work) -> None:
+    def __init__(self, reader: Reader, context: JobContext) -> None:
         super().__init__()
-        self._read = _Read(work, reader)
+        self._read = _Read(context, reader)
 
     def expand(self, chunks: beam.PCollection) -> dict[str, beam.PCollection]:
         outputs = chunks | beam.ParDo(self._read).with_outputs("staged", main="loads")
-        outputs.loads.element_type = Load
+        outputs.loads.element_type = ChunkBatch
         return {"loads": outputs.loads, "staged": outputs.staged}
 
 
 class _Read(JobFn):
-    def __init__(self, work: Work, reader: Reader) -> None:
-        super().__init__(work)
+    def __init__(self, context: JobContext, reader: Reader) -> None:
+        super().__init__(context)
         self._reader = reader
 
     def handle(self, chunk: Chunk) -> Iterator[Any]:
-        parts = already_staged(self.work, chunk)
+        parts = already_staged(self.context, chunk)
         if parts is None:
             yield from loads(chunk, self._reader(chunk.refs) if chunk.refs else ())
         for part in parts or ():
@@ -98,5 +98,5 @@ class _Read(JobFn):
 
     def finish_bundle(self) -> None:
         # A local worker has one bundle. A cluster's has many, and goes on reading where the last one ended.
-        if self.work.monitor:
+        if self.context.monitor:
             close_cursors()

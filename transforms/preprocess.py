@@ -6,11 +6,11 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 
-from tfshard.core.dicts.batching import quote
-from tfshard.core.dicts.preprocessing import Preprocessing
-from tfshard.core.errors import DataError, Rejected
-from tfshard.core.imaging.options import PictureOptions
-from tfshard.core.recipe import build_groups
+from tfshard.core.base.errors import DataError, Rejected
+from tfshard.core.jobs.dicts.batching import quote
+from tfshard.core.jobs.dicts.preprocessing import Preprocessing
+from tfshard.core.jobs.recipe import build_groups
+from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.steps.registry import as_step
 from tfshard.transforms.base import NAMESPACE
 from tfshard.transforms.rejecting import RECORD, REJECTS, Rejecting

@@ -8,16 +8,16 @@ import apache_beam as beam
 from apache_beam.metrics import Metrics
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError, UsageError
-from tfshard.core.features import Features
-from tfshard.core.hashing import digest
+from tfshard.core.base.errors import DataError, UsageError
+from tfshard.core.base.features import Features
+from tfshard.core.base.hashing import digest
+from tfshard.core.index.listing import Location
 from tfshard.core.reading.collection import RecordFile
 from tfshard.core.reading.description import describe
 from tfshard.core.reading.finding import find
 from tfshard.core.reading.parsing import payloads
 from tfshard.core.reading.portions import files_in, portions, runs_of
 from tfshard.core.reading.values import RecordValues
-from tfshard.core.sources.listing import Location
 from tfshard.transforms.base import NAMESPACE, Spread
 from tfshard.transforms.rejecting import RECORD
 

@@ -6,55 +6,55 @@ from typing import Any
 import apache_beam as beam
 
 from tfshard.core.dataset import shuffle
-from tfshard.core.dataset.chunks import Load
+from tfshard.core.dataset.chunks import ChunkBatch
+from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.staging import already_staged
-from tfshard.core.dataset.work import Work
 from tfshard.transforms.base import JobFn, Spread
 from tfshard.transforms.gathering import GatherStaged, parts_in
 from tfshard.transforms.stages import StageBlocks
 
 
 class ShuffleRecords(beam.PTransform):
-    """Makes one lane, numbered like the first, of `lanes`. None stands for batches that have no place."""
+    """Makes one branch, numbered like the first, of `branches`. None stands for batches that have no place."""
 
-    def __init__(self, lanes: Sequence[int] | None, work: Work) -> None:
+    def __init__(self, branches: Sequence[int] | None, context: JobContext) -> None:
         super().__init__()
-        self._lanes, self._work = lanes, work
+        self._branches, self._context = branches, context
 
     def expand(self, staged: beam.PCollection) -> beam.PCollection:
-        work = self._work
+        context = self._context
         planned = (
             staged
-            | GatherStaged(work)
-            | beam.ParDo(_PlanGroups(work, self._lanes)).with_outputs("staged", main="tasks")
+            | GatherStaged(context)
+            | beam.ParDo(_PlanGroups(context, self._branches)).with_outputs("staged", main="tasks")
         )
         tasks = planned.tasks | Spread()
-        if work.monitor:
-            done = tasks | beam.ParDo(_SortFromFiles(work)).with_outputs("staged", main="loads")
+        if context.monitor:
+            done = tasks | beam.ParDo(_SortFromFiles(context)).with_outputs("staged", main="loads")
             loads, reused = done.loads, [done.staged]
-            loads.element_type = Load
+            loads.element_type = ChunkBatch
         else:
-            keyed = tasks | beam.ParDo(_SendSegments(work)).with_output_types(tuple[int, Any])
+            keyed = tasks | beam.ParDo(_SendSegments(context)).with_output_types(tuple[int, Any])
             loads, reused = (
-                keyed | beam.GroupByKey() | beam.ParDo(_SortGroup(work)).with_output_types(Load),
+                keyed | beam.GroupByKey() | beam.ParDo(_SortGroup(context)).with_output_types(ChunkBatch),
                 [],
             )
-        return (planned.staged, loads | StageBlocks(work), *reused) | beam.Flatten()
+        return (planned.staged, loads | StageBlocks(context), *reused) | beam.Flatten()
 
 
 class _PlanGroups(JobFn):
-    def __init__(self, work: Work, lanes: Sequence[int] | None) -> None:
-        super().__init__(work)
-        self._lanes = lanes
+    def __init__(self, context: JobContext, branches: Sequence[int] | None) -> None:
+        super().__init__(context)
+        self._branches = branches
 
     def handle(self, element: Any) -> Iterator[Any]:
-        parts, lanes = parts_in(element, self._lanes)
-        tally, groupings = shuffle.plan_groups(parts, lanes, self.work)
+        parts, branches = parts_in(element, self._branches)
+        tally, groupings = shuffle.plan_groups(parts, branches, self.context)
         yield beam.pvalue.TaggedOutput("staged", tally)
         if monitor := self.monitor:
             readers = ((grouping, shuffle.SegmentFiles(pieces)) for grouping, pieces in groupings)
             monitor.offer("groups", ((g, files, *span) for g, files in readers for span in g.spans()))
-            yield from ((worker, None) for worker in range(self.work.run.worker_count))
+            yield from ((worker, None) for worker in range(self.context.run.worker_count))
         else:
             # A task with no piece announces its grouping's groups, so that an empty one is still seen.
             yield from enumerate(
@@ -66,14 +66,14 @@ class _SortFromFiles(JobFn):
     def handle(self, element: Any) -> Iterator[Any]:
         assert self.monitor
         for grouping, files, span, groups in self.monitor.take("groups"):
-            earlier = [already_staged(self.work, grouping.chunk(group)) for group in groups]
+            earlier = [already_staged(self.context, grouping.chunk(group)) for group in groups]
             if all(earlier):
                 yield from (
                     beam.pvalue.TaggedOutput("staged", part) for parts in earlier for part in parts or ()
                 )
                 continue
-            for group, blocks in shuffle.local_groups(grouping, files, span, groups, self.work):
-                yield from shuffle.sorted_loads(grouping, group, blocks, self.work)
+            for group, blocks in shuffle.local_groups(grouping, files, span, groups, self.context):
+                yield from shuffle.sorted_loads(grouping, group, blocks, self.context)
 
 
 class _SendSegments(JobFn):
@@ -84,12 +84,12 @@ class _SendSegments(JobFn):
             yield from ((first + group, (place, grouping)) for group in range(grouping.count))
             return
         blocks = list(shuffle.SegmentFiles([piece]).read(range(grouping.segments)))
-        for group, block in shuffle.by_group(blocks, grouping, self.work).items():
+        for group, block in shuffle.by_group(blocks, grouping, self.context).items():
             yield first + group, (place, block)
 
 
 class _SortGroup(JobFn):
-    def handle(self, element: Any) -> Iterator[Load[Any]]:
+    def handle(self, element: Any) -> Iterator[ChunkBatch[Any]]:
         number, placed = element
         grouping, *blocks = (value for _, value in sorted(placed, key=lambda each: each[0]))
-        return shuffle.sorted_loads(grouping, number - grouping.first.number, blocks, self.work)
+        return shuffle.sorted_loads(grouping, number - grouping.first.number, blocks, self.context)

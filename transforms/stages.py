@@ -6,10 +6,10 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
-from tfshard.core.conversion import Encoding, applied
-from tfshard.core.dataset.chunks import Load
+from tfshard.core.dataset.chunks import ChunkBatch
+from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.staging import Staged, Stager
-from tfshard.core.dataset.work import Work
+from tfshard.core.jobs.conversion import Encoding, applied
 from tfshard.core.steps.step import Step
 from tfshard.transforms.base import JobFn
 
@@ -17,26 +17,26 @@ from tfshard.transforms.base import JobFn
 class ApplySteps(beam.PTransform):
     """One DoFn for each step."""
 
-    def __init__(self, steps: Sequence[Step], work: Work) -> None:
+    def __init__(self, steps: Sequence[Step], context: JobContext) -> None:
         super().__init__()
-        self._steps, self._work = steps, work
+        self._steps, self._context = steps, context
 
     def expand(self, loads: beam.PCollection) -> beam.PCollection:
         for number, step in enumerate(self._steps, 1):
-            apply = beam.ParDo(_Apply(self._work, step)).with_output_types(Load)
+            apply = beam.ParDo(_Apply(self._context, step)).with_output_types(ChunkBatch)
             loads = loads | f"{number} {type(step).__name__}" >> apply
         return loads
 
 
 class _Apply(JobFn):
-    def __init__(self, work: Work, step: Step) -> None:
-        super().__init__(work)
+    def __init__(self, context: JobContext, step: Step) -> None:
+        super().__init__(context)
         self._step = step
         self._started = False
 
-    def handle(self, load: Load[Any]) -> Iterator[Load[Any]]:
+    def handle(self, load: ChunkBatch[Any]) -> Iterator[ChunkBatch[Any]]:
         if not self._started:
-            self._step.start(self.work.run.worker_count)
+            self._step.start(self.context.run.worker_count)
             self._started = True
         yield load.map(lambda batch: applied(self._step, batch))
 
@@ -47,37 +47,37 @@ class _Apply(JobFn):
 
 
 class Encode(beam.PTransform):
-    def __init__(self, encoding: Encoding, work: Work) -> None:
+    def __init__(self, encoding: Encoding, context: JobContext) -> None:
         super().__init__()
-        self._encode = _Encode(work, encoding)
+        self._encode = _Encode(context, encoding)
 
     def expand(self, loads: beam.PCollection) -> beam.PCollection:
-        return loads | beam.ParDo(self._encode).with_output_types(Load)
+        return loads | beam.ParDo(self._encode).with_output_types(ChunkBatch)
 
 
 class _Encode(JobFn):
-    def __init__(self, work: Work, encoding: Encoding) -> None:
-        super().__init__(work)
+    def __init__(self, context: JobContext, encoding: Encoding) -> None:
+        super().__init__(context)
         self._encoding = encoding
 
-    def handle(self, load: Load[Any]) -> Iterator[Load[Any]]:
+    def handle(self, load: ChunkBatch[Any]) -> Iterator[ChunkBatch[Any]]:
         yield load.map(lambda batch: self._encoding(batch, load.chunk.refs))
 
 
 class StageBlocks(beam.PTransform):
-    def __init__(self, work: Work) -> None:
+    def __init__(self, context: JobContext) -> None:
         super().__init__()
-        self._work = work
+        self._context = context
 
     def expand(self, loads: beam.PCollection) -> beam.PCollection:
-        return loads | beam.ParDo(_Stage(self._work))
+        return loads | beam.ParDo(_Stage(self._context))
 
 
 class _Stage(JobFn):
     def start_bundle(self) -> None:
-        self._stager = Stager(self.work)
+        self._stager = Stager(self.context)
 
-    def handle(self, load: Load[Any]) -> Iterator[Staged]:
+    def handle(self, load: ChunkBatch[Any]) -> Iterator[Staged]:
         return map(self.counted, self._stager.add(load))
 
     def finish_bundle(self) -> Iterator[Any]:

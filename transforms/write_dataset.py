@@ -12,9 +12,11 @@ import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
 from tfshard.core import storage
-from tfshard.core.batch import Batch
-from tfshard.core.classes import Classes
-from tfshard.core.dataset.chunks import Chunk, Load
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.hashing import digest
+from tfshard.core.base.run_options import RunOptions
+from tfshard.core.base.units import counted
+from tfshard.core.dataset.chunks import Chunk, ChunkBatch
 from tfshard.core.dataset.commit import claim_output
 from tfshard.core.dataset.draft import Outline
 from tfshard.core.dataset.manifest import REJECTS as REJECTS_FILE
@@ -25,19 +27,17 @@ from tfshard.core.dataset.run_statistics import read_run
 from tfshard.core.dataset.shuffle import segment_count
 from tfshard.core.dataset.staging import Place, Staged
 from tfshard.core.dataset.tally import Tally
-from tfshard.core.dicts import schema as schemas
-from tfshard.core.dicts.batching import Batcher, rejected, with_quoted_rejects
-from tfshard.core.dicts.encoding import DictEncoding
-from tfshard.core.errors import UsageError
-from tfshard.core.hashing import digest
-from tfshard.core.job import library_versions, work_of
-from tfshard.core.recipe import Recipe, build_groups
-from tfshard.core.run_options import RunOptions
+from tfshard.core.index.classes import Classes
+from tfshard.core.index.splits import SplitOptions
+from tfshard.core.jobs.dicts import schema as schemas
+from tfshard.core.jobs.dicts.batching import Batcher, rejected, with_quoted_rejects
+from tfshard.core.jobs.dicts.encoding import DictEncoding
+from tfshard.core.jobs.job import context_of, library_versions
+from tfshard.core.jobs.recipe import Recipe, build_groups
+from tfshard.core.records.batch import Batch
 from tfshard.core.sources.records.dividing import Divider
-from tfshard.core.splits import SplitOptions
-from tfshard.core.units import counted
 from tfshard.transforms.assembling import AssembleShards, CommitManifest
-from tfshard.transforms.base import LoadCoder
+from tfshard.transforms.base import PickleCoder
 from tfshard.transforms.rejecting import REJECTS, Rejecting
 from tfshard.transforms.shuffling import ShuffleRecords
 from tfshard.transforms.stages import StageBlocks
@@ -46,7 +46,7 @@ from tfshard.transforms.stages import StageBlocks
 _UNKNOWN_STEPS = {"steps": [{"step": "step", "function": "of your own Beam pipeline"}]}
 _RUN_FLAGS = ("--overwrite", "--temp-dir", "--max-rejected")
 
-beam.coders.registry.register_coder(Batch, LoadCoder)
+beam.coders.registry.register_coder(Batch, PickleCoder)
 
 
 class WriteDataset(Rejecting):
@@ -95,11 +95,11 @@ class WriteDataset(Rejecting):
             raise UsageError(
                 "WriteDataset writes one dataset at the end of its input, and this input has no end."
             )
-        work, schema = work_of(self._recipe, self._output), self._schema
+        context, schema = context_of(self._recipe, self._output), self._schema
         # The pipeline may run much later, or never, so building it writes nothing.
-        work = replace(work, scratch=replace(work.scratch, on_demand=True))
-        check_not_locked(work.output)
-        claim = claim_output(work, digest("WriteDataset", self._outline.recipe))
+        context = replace(context, scratch=replace(context.scratch, on_demand=True))
+        check_not_locked(context.output)
+        claim = claim_output(context, digest("WriteDataset", self._outline.recipe))
         if not records.windowing.is_default():
             records = records | beam.WindowInto(GlobalWindows())
         tabled = records | "Batch" >> beam.ParDo(_Table(schema)).with_outputs(
@@ -109,16 +109,16 @@ class WriteDataset(Rejecting):
         found = (
             () if schema is not None else (beam.pvalue.AsSingleton(tabled.schemas | "Schema" >> _merge()),)
         )
-        encode = beam.ParDo(_Encode(self._encoding, self._segments), *found).with_output_types(Load)
+        encode = beam.ParDo(_Encode(self._encoding, self._segments), *found).with_output_types(ChunkBatch)
         # With no record at all there would be no element, and so no step to say that the input was empty.
         nothing = records.pipeline | "Start" >> beam.Create(
             [Staged(Place(0, 0, 0, 1, True, False), (), Tally())]
         )
-        staged = (nothing, tabled.batches | "Encode" >> encode | StageBlocks(work)) | beam.Flatten()
+        staged = (nothing, tabled.batches | "Encode" >> encode | StageBlocks(context)) | beam.Flatten()
         if self._segments:
-            staged = staged | ShuffleRecords(None, work)
-        assembled = staged | AssembleShards([0] if self._segments else None, self._outline, work)
-        path = assembled | CommitManifest(claim, work, functools.partial(_warn, work.output))
+            staged = staged | ShuffleRecords(None, context)
+        assembled = staged | AssembleShards([0] if self._segments else None, self._outline, context)
+        path = assembled | CommitManifest(claim, context, functools.partial(_warn, context.output))
         path.element_type = str
         return self.outputs(path, tabled[REJECTS])
 
@@ -183,4 +183,4 @@ class _Encode(beam.DoFn):
     def process(self, batch: Any, schema: Any = None) -> Iterator[Any]:
         typed: Batch = batch if schema is None else schemas.conformed(batch, schema)
         self._count += 1
-        yield Load(self._chunk, self._count - 1, self._encoding(typed))
+        yield ChunkBatch(self._chunk, self._count - 1, self._encoding(typed))

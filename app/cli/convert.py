@@ -5,9 +5,9 @@ import argparse
 from tfshard.cli.flags import add_settings, add_steps, given_settings, recipe_of
 from tfshard.cli.jobs import run_and_sum_up
 from tfshard.core import storage
-from tfshard.core.errors import UsageError
-from tfshard.core.recipe import option_groups
-from tfshard.core.recipe_file import read_recipe
+from tfshard.core.base.errors import UsageError
+from tfshard.core.jobs.recipe import option_groups
+from tfshard.core.jobs.recipe_file import read_recipe
 from tfshard.pipelines.convert import convert
 
 

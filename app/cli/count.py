@@ -7,11 +7,11 @@ from typing import Any
 from tfshard.cli.output import note, say, say_json, warn
 from tfshard.cli.paths import add_paths, add_salvage, collection_of, whole_number
 from tfshard.core import storage
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.units import counted, size_text
 from tfshard.core.reading.collection import Collection, RecordFile, check_sizes, work_on
 from tfshard.core.reading.counting import Count, count_file, count_files
 from tfshard.core.reading.stream import Fault
-from tfshard.core.units import counted, size_text
 from tfshard.loading.steps import steps_per_epoch
 
 # Thousands of lines would bury the totals.

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING
 from typing import Any
 
-from tfshard.core.errors import UsageError
-from tfshard.core.recipe import PRESETS, Recipe
-from tfshard.core.settings import Setting, Settings, settings_of
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.settings import Setting, Settings, settings_of
+from tfshard.core.jobs.recipe import PRESETS, Recipe
 from tfshard.core.steps.registry import STEPS, step_class
 
 

@@ -16,8 +16,10 @@ import numpy as np
 from tfshard.cli.output import note, say_json, warn
 from tfshard.cli.paths import add_paths, add_salvage, collection_of, whole_number
 from tfshard.core import storage
-from tfshard.core.errors import UsageError
-from tfshard.core.features import Features
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.features import Features
+from tfshard.core.base.standard_streams import is_unread
+from tfshard.core.base.units import counted
 from tfshard.core.reading.access import Records
 from tfshard.core.reading.collection import Collection, check_sizes
 from tfshard.core.reading.description import describe, surveyed
@@ -25,8 +27,6 @@ from tfshard.core.reading.parsing import NotAnExample
 from tfshard.core.reading.pixels import image_header
 from tfshard.core.reading.stream import Salvage, stream
 from tfshard.core.reading.values import RecordValues
-from tfshard.core.streams import is_unread
-from tfshard.core.units import counted
 
 _SAMPLE_BYTES = 4_000_000
 _SHOWN_BYTES = 256

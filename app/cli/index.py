@@ -5,9 +5,9 @@ import argparse
 from tfshard.cli.output import note, say, say_json, warn
 from tfshard.cli.paths import add_paths, collection_of
 from tfshard.core import storage
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.units import counted
 from tfshard.core.reading.indexing import write_index
-from tfshard.core.units import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

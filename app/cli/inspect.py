@@ -5,12 +5,12 @@ from typing import Any
 
 from tfshard.cli.output import note, say, say_json, warn
 from tfshard.cli.paths import add_paths, add_salvage, collection_of
-from tfshard.core.features import Feature, Shape
+from tfshard.core.base.features import Feature, Shape
+from tfshard.core.base.units import counted
 from tfshard.core.reading.collection import Collection, check_sizes
 from tfshard.core.reading.description import SAMPLE_BYTES, Description, describe, surveyed
 from tfshard.core.reading.parser_code import parser_code
 from tfshard.core.reading.survey import FeatureTally
-from tfshard.core.units import counted
 
 _LISTED_CLASSES = 20
 _KINDS = {

@@ -16,8 +16,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from tfshard.cli.output import fail
-from tfshard.core import startup, streams
-from tfshard.core.errors import TfshardError, UsageError, nearest
+from tfshard.core.base import standard_streams, startup
+from tfshard.core.base.errors import TfshardError, UsageError, nearest
 
 COMMANDS = {
     "convert": "Convert images, annotations, tables or text to a dataset of TFRecord shards.",
@@ -49,7 +49,7 @@ def command_parser(name: str) -> Parser:
 def program() -> int:
     """The `tfshard` command, in a process of its own."""
     startup.own_process()
-    streams.outlive_readers(stdout_is_result=True)
+    standard_streams.outlive_readers(stdout_is_result=True)
     code = main()
     # Python would otherwise search every object for cycles before it exits.
     gc.freeze()
@@ -70,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return fail(str(error), error.exit_code, as_json)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT) and not streams.is_unread(sys.stdout)
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT) and not standard_streams.is_unread(sys.stdout)
         way_out = " Make room: the same command then continues from where it stopped." * full
         return fail(f"{place}{error.strerror or error}.{way_out}", 1, as_json)
     except KeyboardInterrupt as stop:

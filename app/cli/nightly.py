@@ -8,11 +8,11 @@ from typing import Any
 from tfshard.cli.flags import add_settings, given_settings
 from tfshard.cli.output import say_json
 from tfshard.cli.progress import Console
-from tfshard.core.errors import ContactLost, StillRunning, TfshardError
-from tfshard.core.recipe_file import read_recipe
-from tfshard.core.run_options import RunOptions
+from tfshard.core.base.errors import ContactLost, StillRunning, TfshardError
+from tfshard.core.base.run_options import RunOptions
+from tfshard.core.jobs.recipe_file import read_recipe
+from tfshard.core.jobs.versions.options import NightlyOptions
 from tfshard.core.storage import Busy
-from tfshard.core.versions.options import NightlyOptions
 from tfshard.pipelines.nightly import nightly
 
 

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 
 from tfshard.cli.output import note, warn
-from tfshard.core.errors import UsageError, nearest
+from tfshard.core.base.errors import UsageError, nearest
 from tfshard.core.reading.collection import Collection
 from tfshard.core.reading.finding import find
 

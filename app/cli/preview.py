@@ -3,8 +3,8 @@
 from dataclasses import asdict
 
 from tfshard.cli.output import note, say, say_json, warn
-from tfshard.core.errors import UsageError
-from tfshard.core.recipe import Recipe
+from tfshard.core.base.errors import UsageError
+from tfshard.core.jobs.recipe import Recipe
 from tfshard.report.page import check_replaceable, save
 from tfshard.report.preview import preview
 

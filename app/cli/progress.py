@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from tfshard.cli import output
-from tfshard.core.units import counted, duration_text, size_text
+from tfshard.core.base.units import counted, duration_text, size_text
 from tfshard.pipelines.observer import Observer
 
 _SECONDS_BETWEEN_LINES = 10

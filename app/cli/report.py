@@ -4,9 +4,9 @@ import argparse
 
 from tfshard.cli.output import say, say_json, warn
 from tfshard.cli.paths import add_paths, add_salvage, collection_of
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.units import counted, size_text
 from tfshard.core.reading.stream import Fault
-from tfshard.core.units import counted, size_text
 
 _LISTED_FAULTS = 20
 

@@ -4,10 +4,10 @@ import argparse
 
 from tfshard.cli.flags import add_settings, given_settings
 from tfshard.cli.jobs import run_and_sum_up
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.run_options import RunOptions
 from tfshard.core.dataset.options import ShardOptions
-from tfshard.core.errors import UsageError
-from tfshard.core.run_options import RunOptions
-from tfshard.core.splits import SplitOptions
+from tfshard.core.index.splits import SplitOptions
 from tfshard.pipelines.reshard import reshard
 
 _GROUPS = (ShardOptions, SplitOptions, RunOptions)

@@ -5,7 +5,7 @@ import argparse
 from tfshard.cli import versions
 from tfshard.cli.output import say, say_json
 from tfshard.core.dataset.run_lock import locked_for_run
-from tfshard.core.versions.publishing import roll_back
+from tfshard.core.jobs.versions.publishing import roll_back
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

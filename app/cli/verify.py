@@ -4,9 +4,9 @@ import argparse
 
 from tfshard.cli.output import note, say, say_json, warn
 from tfshard.cli.paths import add_paths, collection_of
+from tfshard.core.base.units import counted
 from tfshard.core.reading.parsing import tfx_decoder
 from tfshard.core.reading.verifying import check_collection
-from tfshard.core.units import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -6,10 +6,10 @@ from typing import Any
 
 from tfshard.cli.output import say, say_json
 from tfshard.core import storage
-from tfshard.core.errors import UsageError
-from tfshard.core.units import counted
-from tfshard.core.versions import history
-from tfshard.core.versions.version import Version
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.units import counted
+from tfshard.core.jobs.versions import history
+from tfshard.core.jobs.versions.version import Version
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def root_of(path: str) -> str:
     if storage.stat(path):
-        from tfshard.core.recipe_file import read_recipe
+        from tfshard.core.jobs.recipe_file import read_recipe
 
         path = str(read_recipe(path).get("output", path))
     if storage.stat(path) or not history.folders(path):

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
 from tfshard.loading.fields import PRESENT, RECORD_ID
 from tfshard.loading.graphs import Record, traced
 from tfshard.loading.labels import BOXES, target

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError
-from tfshard.core.hashing import digest
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.hashing import digest
+from tfshard.core.base.units import size_text
 from tfshard.core.reading.collection import RecordFile, work_on
 from tfshard.core.reading.indexes import cache_folder
 from tfshard.core.records.framing import crc32c
 from tfshard.core.storage import File
-from tfshard.core.units import size_text
 
 SUFFIXES = {"none": ".tfrecord", "gzip": ".tfrecord.gz", "zlib": ".tfrecord.deflate"}
 

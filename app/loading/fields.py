@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from tfshard.core.features import Feature, Shape
+from tfshard.core.base.features import Feature, Shape
 from tfshard.core.reading.survey import OBJECT_PREFIX
 from tfshard.core.reading.values import shape_features
 

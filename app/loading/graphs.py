@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
-from tfshard.core.hashing import hash_text
+from tfshard.core.base.hashing import hash_text
 
 Record = dict[str, Any]
 """Tensors by key, of one record or of a batch."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfshard.core.classes import Classes
+from tfshard.core.index.classes import Classes
 from tfshard.loading.graphs import Record
 from tfshard.loading.plan import Plan
 

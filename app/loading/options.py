@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
-from tfshard.core.errors import UsageError, nearest
-from tfshard.core.settings import parse_size
+from tfshard.core.base.errors import UsageError, nearest
+from tfshard.core.base.settings import parse_size
 from tfshard.core.sources.annotations.options import BoxFormat
 from tfshard.loading.steps import whole_number
 

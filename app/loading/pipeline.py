@@ -5,11 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.run_options import usable_cores
+from tfshard.core.base.units import counted
 from tfshard.core.reading.access import Records
 from tfshard.core.reading.description import Description
-from tfshard.core.run_options import usable_cores
-from tfshard.core.units import counted
 from tfshard.loading.batches import Batcher, with_last_halved
 from tfshard.loading.graphs import mapped, traced
 from tfshard.loading.options import LoadOptions
@@ -88,7 +88,7 @@ class _Epochs:
         plan = plan_of(described, options)
         self._share, self._options = share, options
         self._parser = Parser(plan.fields, not described.features, described.sampled, options.with_mask)
-        self._work, self._batcher = RecordWork(self._parser, plan, options), Batcher(plan, options)
+        self._context, self._batcher = RecordWork(self._parser, plan, options), Batcher(plan, options)
         self._singly = bool(options.augment or options.python_map) or any(
             (field.role != "value" and not field.is_fixed_array) or (field.is_list and not options.batch_size)
             for field in plan.fields.values()
@@ -131,12 +131,12 @@ class _Epochs:
         return records.skip(skip) if options.start_step else records
 
     def _decoded(self, records: tf.data.Dataset) -> tf.data.Dataset:
-        return mapped(records, lambda number, payload: (number, self._work.decoded(payload)))
+        return mapped(records, lambda number, payload: (number, self._context.decoded(payload)))
 
     def _one_by_one(self, records: tf.data.Dataset, epoch: tf.Tensor) -> tf.data.Dataset:
         def finished(number: tf.Tensor, given: Any) -> Any:
-            record = given if isinstance(given, dict) else self._work.parsed(given)
-            return self._batcher.chosen(number, self._work.finished(number, record, epoch))
+            record = given if isinstance(given, dict) else self._context.parsed(given)
+            return self._batcher.chosen(number, self._context.finished(number, record, epoch))
 
         if self.python:
             records = self.python.applied(self._decoded(records) if self._cached is None else records, epoch)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from tfshard.core.classes import Classes
-from tfshard.core.errors import UsageError, nearest
-from tfshard.core.features import Feature
+from tfshard.core.base.errors import UsageError, nearest
+from tfshard.core.base.features import Feature
+from tfshard.core.index.classes import Classes
 from tfshard.core.reading.description import Description
 from tfshard.core.reading.labels import OBJECT_LABELS
 from tfshard.core.reading.survey import OBJECT_PREFIX

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
 from tfshard.loading.fields import BOX, Field
 from tfshard.loading.graphs import Record, takes_seed
 from tfshard.loading.options import is_layer

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfshard.core.errors import DataError
-from tfshard.core.processes.channel import Failure
-from tfshard.core.run_options import usable_cores
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.run_options import usable_cores
+from tfshard.core.steps.processes.channel import Failure
 from tfshard.loading.graphs import Record, mapped, seed_of, takes_seed
 from tfshard.loading.options import LoadOptions
 from tfshard.loading.plan import Plan

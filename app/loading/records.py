@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
 from tfshard.loading import objects, pictures
 from tfshard.loading.augmenting import augmented
 from tfshard.loading.fields import PRESENT, Field

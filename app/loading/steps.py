@@ -3,7 +3,7 @@
 import numbers
 from dataclasses import dataclass
 
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
 
 
 def whole_number(name: str, value: object, minimum: int) -> int:

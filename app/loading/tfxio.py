@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfshard.core import storage
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.hashing import digest
 from tfshard.core.dataset.schema import schema_text
-from tfshard.core.errors import UsageError
-from tfshard.core.hashing import digest
 from tfshard.core.reading.collection import RecordFile
 from tfshard.core.reading.description import Description
 from tfshard.core.reading.indexes import cache_folder

@@ -14,9 +14,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfshard.core.errors import DataError
-from tfshard.core.processes.pool import Pool
-from tfshard.core.processes.shipping import packed
+from tfshard.core.base.errors import DataError
+from tfshard.core.steps.processes.pool import Pool
+from tfshard.core.steps.processes.shipping import packed
 
 IDLE_SECONDS = 60.0
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfshard.core.features import Feature, Features
+from tfshard.core.base.features import Feature, Features
+from tfshard.core.base.units import size_text
 from tfshard.core.reading.parsing import ARROW_TYPES, column_form
-from tfshard.core.units import size_text
 from tfshard.report.markup import Content, shortened, tag
 from tfshard.report.widgets import bar, chart, more, percent, quiet, table
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from tfshard.core.base.units import counted, size_text
 from tfshard.core.reading.pixels import image_header, size_features
-from tfshard.core.units import counted, size_text
 from tfshard.report.columns import Column
 from tfshard.report.markup import Content, tag
 from tfshard.report.sample import Sample

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfshard.core import storage
+from tfshard.core.base.units import counted, size_text
 from tfshard.core.dataset.manifest import REJECTS, Manifest
 from tfshard.core.dataset.rejects import read_rejects
 from tfshard.core.dataset.run_statistics import read_run
 from tfshard.core.reading.collection import Collection
 from tfshard.core.reading.parser_code import parser_code
 from tfshard.core.reading.survey import tables_of
-from tfshard.core.units import counted, size_text
 from tfshard.report.columns import bytes_section, columns_of, features_section
 from tfshard.report.counts import classes_section, sizes_section, splits_section
 from tfshard.report.gallery import records_section

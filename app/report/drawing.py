@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image
 
-from tfshard.core.imaging.geometry import Pixels
+from tfshard.core.media.image.geometry import Pixels
 from tfshard.report.markup import Content, Html, shortened, tag
 from tfshard.report.scene import Mark, Scene
 from tfshard.report.widgets import colour_of, css_colour

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tfshard.core.batch import Record
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.units import counted, size_text
 from tfshard.core.reading.values import RecordValues
-from tfshard.core.units import counted, size_text
+from tfshard.core.records.batch import Record
 from tfshard.report.columns import value_text
 from tfshard.report.drawing import drawing_switch, figure
 from tfshard.report.markup import Content, Html, shortened, tag

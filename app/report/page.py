@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from tfshard.core import storage
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
 from tfshard.report.markup import Content, Html, tag
 
 # The browser itself then refuses any script or request, whatever a record holds.

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from tfshard.core.batch import Ref
+from tfshard.core.records.batch import Ref
 from tfshard.core.sources.source import Source
 
 _LISTING_SECONDS = 1.0

@@ -5,12 +5,12 @@ from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from tfshard.core.errors import DataError, StartAgain, UsageError
-from tfshard.core.recipe import Recipe
-from tfshard.core.run_options import usable_cores
-from tfshard.core.sources.registry import open_source
+from tfshard.core.base.errors import DataError, SchemaWidened, UsageError
+from tfshard.core.base.run_options import usable_cores
+from tfshard.core.base.units import counted, duration_text, size_text
+from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.sources.source import Source
-from tfshard.core.units import counted, duration_text, size_text
 from tfshard.report.making import recipe_section, rejects_tables, repairs_table
 from tfshard.report.markup import Content
 from tfshard.report.page import page, title_of
@@ -77,7 +77,7 @@ def preview(recipe: Recipe) -> Preview:
     for _ in range(_MOST_RESTARTS):
         try:
             return _preview(source, recipe, opening)
-        except StartAgain as again:
+        except SchemaWidened as again:
             source = source.revised(again.hint)
     raise DataError("the types of the columns keep changing. State them with --type.")
 

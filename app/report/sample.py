@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 from tfshard.core.reading.collection import Collection, RecordFile, work_on
 from tfshard.core.reading.description import SAMPLE_BYTES, Description, describe, description_of
 from tfshard.core.reading.stream import Salvage, stream

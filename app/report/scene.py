@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from tfshard.core.imaging.colour import as_levels
-from tfshard.core.imaging.geometry import Pixels
-from tfshard.core.imaging.picture import Picture
+from tfshard.core.media.image.colour import as_levels
+from tfshard.core.media.image.geometry import Pixels
+from tfshard.core.media.image.picture import Picture
 
 SIDE = 480
 """Sharp at the size of a gallery's tile on a dense screen."""

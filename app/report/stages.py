@@ -4,16 +4,16 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tfshard.core.batch import Batch, Record, Ref
-from tfshard.core.conversion import Encoding, applied
-from tfshard.core.errors import Rejected
-from tfshard.core.imaging.picture import Picture
+from tfshard.core.base.errors import Rejected
+from tfshard.core.base.units import counted, size_text
+from tfshard.core.jobs.conversion import Encoding, applied
+from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.media.image.picture import Picture
 from tfshard.core.reading.values import RecordValues
-from tfshard.core.recipe import Recipe
+from tfshard.core.records.batch import Batch, Record, Ref
 from tfshard.core.sources.source import Source
 from tfshard.core.steps.registry import STEPS
 from tfshard.core.steps.step import Step
-from tfshard.core.units import counted, size_text
 from tfshard.report.drawing import drawing_switch, figure
 from tfshard.report.gallery import record_figure, rows_table
 from tfshard.report.markup import Content, Html, tag

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tfshard.core.batch import Record
-from tfshard.core.classes import Classes
-from tfshard.core.features import Feature, Features
-from tfshard.core.imaging.picture import Picture
+from tfshard.core.base.features import Feature, Features
+from tfshard.core.index.classes import Classes
+from tfshard.core.media.image.picture import Picture
 from tfshard.core.reading.pixels import image_format
+from tfshard.core.records.batch import Record
 from tfshard.core.steps.registry import as_step
 from tfshard.report.scene import SIDE, Mark, Ring, Scene
 

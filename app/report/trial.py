@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tfshard.core.batch import Batch, Ref, Reject
-from tfshard.core.conversion import applied, storable
 from tfshard.core.dataset.rejects import reject_row
 from tfshard.core.dataset.tally import RejectRow
+from tfshard.core.jobs.conversion import applied, storable
+from tfshard.core.records.batch import Batch, Ref, Reject
 from tfshard.core.records.blocks import BLOCK_BYTES, Codec
 from tfshard.core.records.encoder import encode
 from tfshard.core.records.framing import Framed

@@ -3,7 +3,7 @@
 import colorsys
 from collections.abc import Iterable, Mapping, Sequence
 
-from tfshard.core.units import counted
+from tfshard.core.base.units import counted
 from tfshard.report.markup import Content, Html, tag
 
 _MOST_BARS = 120

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from tfshard.core import storage
+from tfshard.core.base.errors import DataError
 from tfshard.core.dataset import ledger
+from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.index import BlockIndex, entry_of
 from tfshard.core.dataset.layout import ShardPlan, Take
 from tfshard.core.dataset.manifest import Shard
-from tfshard.core.dataset.work import Work
-from tfshard.core.errors import DataError
 from tfshard.core.records.blocks import BLOCK_BYTES, Block, Codec
 from tfshard.core.records.framing import Framed
 
@@ -17,23 +17,23 @@ from tfshard.core.records.framing import Framed
 _TINY_BLOCK = 32 * 1024
 
 
-def assemble(plan: ShardPlan, folder: str, work: Work) -> Shard:
+def assemble(plan: ShardPlan, folder: str, context: JobContext) -> Shard:
     """Writes the shard, its ledger and its index into `folder`, unless an earlier attempt has."""
-    names = Shard(work.scratch.signed(plan.name), 0, 0, "")
+    names = Shard(context.scratch.signed(plan.name), 0, 0, "")
     path, index_path = storage.join(folder, names.path), storage.join(folder, names.index_path)
-    needed = [path, index_path, *([storage.join(folder, names.ledger_path)] if work.ledger else [])]
+    needed = [path, index_path, *([storage.join(folder, names.ledger_path)] if context.ledger else [])]
     if all(map(storage.stat, needed)):
         return Shard(plan.name, *BlockIndex.from_bytes(storage.read(index_path), index_path).totals())
     entries = []
     with storage.writing(path) as stream:
-        for block in _without_tiny(_blocks(plan.takes, work.sharding.codec), work.sharding.codec):
+        for block in _without_tiny(_blocks(plan.takes, context.sharding.codec), context.sharding.codec):
             stream.write(block.data)
             entries.append(entry_of(block))
     index = BlockIndex.of(entries)
     shard = Shard(plan.name, *index.totals())
     if shard.records != plan.records:
         raise DataError(f"{path} got {shard.records:,} of its {plan.records:,} records. Run the job again.")
-    if work.ledger:
+    if context.ledger:
         ids = [take.piece.read_ids()[take.start : take.stop] for take in plan.takes]
         storage.write(storage.join(folder, names.ledger_path), ledger.pack_ids(ids))
     storage.write(index_path, index.to_bytes())

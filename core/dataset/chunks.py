@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
-from tfshard.core.batch import Ref
+from tfshard.core.base.hashing import Hashes, digest
 from tfshard.core.dataset.pieces import Piece
 from tfshard.core.dataset.tally import Tally
-from tfshard.core.hashing import Hashes, digest
+from tfshard.core.records.batch import Assignment, Ref
 from tfshard.core.records.framing import Framed
-from tfshard.core.splits import Assignment
 
 T = TypeVar("T")
 
@@ -24,13 +23,13 @@ _MOST_REFS = 512
 @dataclass(frozen=True)
 class Chunk:
     """Attributes:
-    lane: Which of the job's feeds it belongs to.
-    last: It ends its lane, which is how a missing chunk would be noticed.
+    branch: Which of the job's feeds it belongs to.
+    last: It ends its branch, which is how a missing chunk would be noticed.
     id: Names what it will give, so that a rerun can skip it; None when that cannot be known.
     segments: Its records are staged for a shuffle, in this many segments; 0 for no shuffle.
     """
 
-    lane: int
+    branch: int
     number: int
     last: bool
     id: str | None
@@ -48,14 +47,14 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Load(Generic[T]):
+class ChunkBatch(Generic[T]):
     """One batch of a chunk. After a chunk's batches comes one load with no value."""
 
     chunk: Chunk
     number: int
     value: T | None
 
-    def map(self, change: Callable[[T], Any]) -> "Load[Any]":
+    def map(self, change: Callable[[T], Any]) -> "ChunkBatch[Any]":
         return self if self.value is None else replace(self, value=change(self.value))
 
 
@@ -76,7 +75,7 @@ class Encoded:
 
 @dataclass(frozen=True)
 class Plan:
-    """The refs of one lane. It may be large, so it reaches a cluster through a file and not the job graph.
+    """The refs of one branch. It may be large, so it reaches a cluster through a file and not the job graph.
 
     Attributes:
         identity: Hashes all that shapes the records besides the refs; None if nothing may be reused.
@@ -86,7 +85,7 @@ class Plan:
     refs: Callable[[], Iterable[Ref]]
     size: int
     identity: str | None
-    lane: int = 0
+    branch: int = 0
     segments: int = 0
     smallest_chunk: int = _SMALLEST_CHUNK
 
@@ -97,9 +96,9 @@ class Plan:
         number = 0
         while refs is not None:
             following = next(groups, None)
-            chunk = Chunk(self.lane, number, following is None, None, refs, self.segments)
+            chunk = Chunk(self.branch, number, following is None, None, refs, self.segments)
             names = [(ref.key, ref.part, ref.fingerprint, ref.file) for ref in refs]
-            place = self.lane, number, chunk.last, self.segments
+            place = self.branch, number, chunk.last, self.segments
             yield replace(chunk, id=self.identity and digest(self.identity, place, names))
             refs, number = following, number + 1
 
@@ -128,10 +127,10 @@ class Plan:
             yield group
 
 
-def loads(chunk: Chunk, values: Iterable[T]) -> Iterator[Load[T]]:
+def loads(chunk: Chunk, values: Iterable[T]) -> Iterator[ChunkBatch[T]]:
     """Numbers a chunk's batches, and marks their end."""
     light = replace(chunk, refs=[replace(ref, detail=None) for ref in chunk.refs])
     count = 0
     for count, value in enumerate(values, 1):
-        yield Load(light, count - 1, value)
-    yield Load(light, count, None)
+        yield ChunkBatch(light, count - 1, value)
+    yield ChunkBatch(light, count, None)

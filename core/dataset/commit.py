@@ -8,6 +8,9 @@ import re
 from dataclasses import dataclass, replace
 
 from tfshard.core import storage
+from tfshard.core.base.errors import DataError, UsageError
+from tfshard.core.base.hashing import digest
+from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.manifest import (
     LATEST,
     LEASE,
@@ -23,9 +26,6 @@ from tfshard.core.dataset.manifest import (
 from tfshard.core.dataset.own_files import check_free, own_files
 from tfshard.core.dataset.scratch import Marker, Scratch, read_marker
 from tfshard.core.dataset.switching import is_switched, switch
-from tfshard.core.dataset.work import Work
-from tfshard.core.errors import DataError, UsageError
-from tfshard.core.hashing import digest
 from tfshard.core.storage import File
 
 
@@ -37,9 +37,9 @@ class Claim:
     found: str | None
 
 
-def claim_output(work: Work, command: str) -> Claim:
+def claim_output(context: JobContext, command: str) -> Claim:
     """Checks, before any work, that the output may be written. `command` hashes what was asked for."""
-    output = work.output
+    output = context.output
     if re.search("[\ud800-\udfff]", output):
         raise UsageError(
             f"the path {output} is not valid UTF-8, so TensorFlow could not open it. Name another output."
@@ -59,21 +59,21 @@ def claim_output(work: Work, command: str) -> Claim:
                 f"{output} holds files that tfshard did not write. Name a new folder as the output."
             )
         # An empty folder is all that is left of a job that was killed at its very last step.
-        storage.remove_empty_folder(work.scratch.folder)
-        if not work.run.overwrite and not (marker and marker.committing == command):
+        storage.remove_empty_folder(context.scratch.folder)
+        if not context.run.overwrite and not (marker and marker.committing == command):
             raise UsageError(f"{output} already holds a dataset. Add --overwrite to replace it.")
     # The shards' names are checked once they are known.
     check_free(output, (SCHEMA, REJECTS, RUN))
-    if names and MANIFEST not in names and not (marker or work.run.overwrite):
+    if names and MANIFEST not in names and not (marker or context.run.overwrite):
         raise UsageError(
             f"{output} is not empty. Name a new folder, or add --overwrite to write beside its files."
         )
     return Claim(command, _name_of(_published(output)))
 
 
-def commit(manifest: Manifest, folder: str, work: Work, claim: Claim) -> None:
+def commit(manifest: Manifest, folder: str, context: JobContext, claim: Claim) -> None:
     """Moves the dataset that was assembled in `folder` into the output, and deletes the temporary files."""
-    output, scratch = work.output, work.scratch
+    output, scratch = context.output, context.scratch
     assembled = _as_assembled(manifest, folder, scratch)
     final, interim = manifest.to_bytes(), assembled.to_bytes()
     names, sources = manifest.all_files, assembled.all_files
@@ -103,7 +103,7 @@ def commit(manifest: Manifest, folder: str, work: Work, claim: Claim) -> None:
         current = _publish(output, current, interim)
     # Once this is noted, a second attempt that runs beside this one does not take the new shards for old ones.
     if marker.cleared_for != folder:
-        _make_way(manifest, old, folder, work, identical=current == final)
+        _make_way(manifest, old, folder, context, identical=current == final)
         scratch.amend(lambda marker: setattr(marker, "cleared_for", folder))
     pairs = [(storage.join(output, a), storage.join(output, b)) for a, b in zip(sources, names, strict=True)]
     list(storage.concurrently(output, lambda pair: storage.copy(*pair), pairs))
@@ -114,18 +114,20 @@ def commit(manifest: Manifest, folder: str, work: Work, claim: Claim) -> None:
     return scratch.clear()
 
 
-def _make_way(manifest: Manifest, old: list[File], folder: str, work: Work, *, identical: bool) -> None:
+def _make_way(
+    manifest: Manifest, old: list[File], folder: str, context: JobContext, *, identical: bool
+) -> None:
     """Leaves no old shard under its name, or a glob would match it together with the first new one."""
     replaced = set(manifest.all_files if identical else manifest.files)
     # On a cluster two attempts may run at once, and would turn the links against each other.
-    if work.monitor and storage.is_local(work.output) and not identical:
+    if context.monitor and storage.is_local(context.output) and not identical:
         shards = [shard.path for shard in manifest.shards]
         earlier = [file.name for file in old if "/" not in file.name and ".tfrecord" in file.name]
-        switch(earlier, shards, folder, work.scratch)
-        switched = {name for name in (*earlier, *shards) if is_switched(name, work.scratch)}
-        storage.remove_all([storage.join(work.output, name) for name in sorted(switched - set(shards))])
+        switch(earlier, shards, folder, context.scratch)
+        switched = {name for name in (*earlier, *shards) if is_switched(name, context.scratch)}
+        storage.remove_all([storage.join(context.output, name) for name in sorted(switched - set(shards))])
         replaced |= switched
-    _delete([file for file in old if file.name not in replaced], work.output)
+    _delete([file for file in old if file.name not in replaced], context.output)
 
 
 def _delete(files: list[File], output: str) -> None:

@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 
 from tfshard.core import storage
-from tfshard.core.classes import Classes
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.hashing import digest
+from tfshard.core.base.units import counted
 from tfshard.core.dataset import ledger, rejects
+from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.gathering import gather
 from tfshard.core.dataset.layout import ShardPlan, lay_out
 from tfshard.core.dataset.manifest import (
@@ -27,10 +30,7 @@ from tfshard.core.dataset.own_files import check_free
 from tfshard.core.dataset.schema import schema_text
 from tfshard.core.dataset.staging import Staged
 from tfshard.core.dataset.tally import Tally
-from tfshard.core.dataset.work import Work
-from tfshard.core.errors import DataError
-from tfshard.core.hashing import digest
-from tfshard.core.units import counted
+from tfshard.core.index.classes import Classes
 
 
 @dataclass(frozen=True)
@@ -75,15 +75,15 @@ class Draft:
 
 
 def draft(
-    parts: Iterable[Staged], lanes: Sequence[int], outline: Outline, work: Work
+    parts: Iterable[Staged], branches: Sequence[int], outline: Outline, context: JobContext
 ) -> tuple[Draft, list[ShardPlan]]:
     """Fails the job if the rejects or the lack of records say so. Writes the dataset's small files aside."""
-    gathered = gather(parts, lanes)
+    gathered = gather(parts, branches)
     tally = Tally()
     tally.add(outline.carried)
     tally.add(gathered.tally)
-    check_outcome(tally, work)
-    plans = lay_out(gathered.pieces, work.sharding)
+    check_outcome(tally, context)
+    plans = lay_out(gathered.pieces, context.sharding)
     classes = outline.classes
     if outline.open_classes:
         seen = {value for counts in tally.labels.values() for value in +counts}
@@ -101,11 +101,11 @@ def draft(
         REJECTS: rejects.reject_lines(tally.rejects),
         RUN: json.dumps({**outline.run, "warnings": list(dict.fromkeys(warnings))}, indent=1).encode(),
     }
-    if work.ledger:
-        accounts = [ledger.unpack_accounts(packed, work.scratch.staging) for packed in tally.accounts]
+    if context.ledger:
+        accounts = [ledger.unpack_accounts(packed, context.scratch.staging) for packed in tally.accounts]
         files[ACCOUNTS] = ledger.pack_accounts(ledger.summed(np.concatenate(accounts)))
     manifest = Manifest(
-        compression=work.sharding.compression,
+        compression=context.sharding.compression,
         splits=splits,
         features=features,
         classes=classes,
@@ -117,14 +117,14 @@ def draft(
         files=tuple(sorted(files)),
     )
     name = digest(manifest.to_bytes().decode(), [digest(repr(plan)) for plan in plans])
-    made = Draft(work.scratch.aside(name[:16]), manifest, {plan.name: plan.split for plan in plans})
-    check_free(work.output, made.with_shards(Shard(plan.name, 0, 0, "") for plan in plans).all_files)
+    made = Draft(context.scratch.aside(name[:16]), manifest, {plan.name: plan.split for plan in plans})
+    check_free(context.output, made.with_shards(Shard(plan.name, 0, 0, "") for plan in plans).all_files)
     for path, data in files.items():
-        storage.write(storage.join(made.folder, work.scratch.signed(path)), data)
+        storage.write(storage.join(made.folder, context.scratch.signed(path)), data)
     return made, plans
 
 
-def check_outcome(tally: Tally, work: Work) -> None:
+def check_outcome(tally: Tally, context: JobContext) -> None:
     read, filtered = tally.inputs["read"], tally.inputs["filtered"]
     if read != tally.inputs["converted"] + len(tally.rejects) + filtered:
         raise DataError(f"the inputs do not add up: {dict(tally.inputs)}. Nothing was committed.")
@@ -132,8 +132,10 @@ def check_outcome(tally: Tally, work: Work) -> None:
         cause = (
             f"there is no record to write: {len(tally.rejects):,} of {counted(read, 'input')} were rejected"
         )
-        raise rejects.failure(work, tally.rejects, cause, "Mend them, or check the source and the options.")
+        raise rejects.failure(
+            context, tally.rejects, cause, "Mend them, or check the source and the options."
+        )
     if not tally.records:
         cause = f"the steps dropped all {filtered:,} inputs" if filtered else "the source is empty"
         raise DataError(f"there is no record to write: {cause}. Nothing was committed.")
-    rejects.check_limit(work, tally.rejects, read)
+    rejects.check_limit(context, tally.rejects, read)

@@ -5,10 +5,10 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from tfshard.core.base.errors import DataError
 from tfshard.core.dataset.pieces import Piece
 from tfshard.core.dataset.staging import Place, Staged
 from tfshard.core.dataset.tally import RejectRow, Tally
-from tfshard.core.errors import DataError
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,14 @@ def unpacked(packs: Iterable[bytes]) -> Iterator[Staged]:
     return (Staged(*row) for pack in packs for row in pickle.loads(zlib.decompress(pack)))
 
 
-def gather(parts: Iterable[Staged], lanes: Sequence[int]) -> Gathered:
+def gather(parts: Iterable[Staged], branches: Sequence[int]) -> Gathered:
     tally = Tally()
     rows: list[tuple[Place, tuple[Piece, ...], list[RejectRow]]] = []
     for part in parts:
         tally.add(replace(part.tally, rejects=[]))
         rows.append((part.place, part.pieces, part.tally.rejects))
     rows.sort(key=lambda row: row[0])
-    _check_complete([place for place, _, _ in rows], lanes)
+    _check_complete([place for place, _, _ in rows], branches)
     tally.rejects = [reject for _, _, rejects in rows for reject in rejects]
     pieces = [(place, piece) for place, own, _ in rows for piece in own]
     if (staged := sum(piece.records for _, piece in pieces)) != tally.records:
@@ -53,23 +53,23 @@ def gather(parts: Iterable[Staged], lanes: Sequence[int]) -> Gathered:
 
 
 def renumbered(parts: Iterable[Staged]) -> Iterator[Staged]:
-    """Batches that have no place of their own, as one lane in the order that they came."""
+    """Batches that have no place of their own, as one branch in the order that they came."""
     count = 0
     for count, part in enumerate(parts, 1):
         yield replace(part, place=Place(0, count - 1, 0, 1, True, False))
     yield Staged(Place(0, count, 0, 1, True, True), (), Tally())
 
 
-def _check_complete(places: Sequence[Place], lanes: Sequence[int]) -> None:
-    starts = iter([(lane, 0, 0) for lane in sorted(lanes)])
+def _check_complete(places: Sequence[Place], branches: Sequence[int]) -> None:
+    starts = iter([(branch, 0, 0) for branch in sorted(branches)])
     expected = next(starts, None)
     for place in places:
         if place[:3] != expected:
             raise _lost(f"the runner delivered batch {place[:3]} where {expected} was due")
         if not place.ends_chunk:
-            expected = place.lane, place.chunk, place.stop
+            expected = place.branch, place.chunk, place.stop
         else:
-            expected = next(starts, None) if place.last_chunk else (place.lane, place.chunk + 1, 0)
+            expected = next(starts, None) if place.last_chunk else (place.branch, place.chunk + 1, 0)
     if expected is not None:
         raise _lost(f"the runner never delivered batch {expected}")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tfshard.core.errors import DamagedFile
+from tfshard.core.base.errors import DamagedFile
 from tfshard.core.records.blocks import Block
 from tfshard.core.records.framing import crc32c_joined
 

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from tfshard.core.splits import Assignment
+from tfshard.core.records.batch import Assignment
 
 
 def count_labels(table: pa.Table, label: str | None, splits: Assignment) -> dict[str, Counter[int]]:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfshard.core.base.hashing import hash_text
 from tfshard.core.dataset.options import DEFAULT_SHARD_SIZE, ShardOptions
 from tfshard.core.dataset.pieces import Piece
 from tfshard.core.dataset.staging import Place
-from tfshard.core.hashing import hash_text
 
 Unit = list[Piece]
 """One chunk's pieces of one split. How many there are depends on the runner; their totals do not."""
@@ -40,17 +40,17 @@ class ShardPlan:
 
 
 def lay_out(pieces: Sequence[tuple[Place, Piece]], options: ShardOptions) -> list[ShardPlan]:
-    lanes: dict[str, dict[int, list[Unit]]] = {}
-    for (lane, _), placed in itertools.groupby(pieces, key=lambda each: each[0][:2]):
+    branches: dict[str, dict[int, list[Unit]]] = {}
+    for (branch, _), placed in itertools.groupby(pieces, key=lambda each: each[0][:2]):
         units: dict[str, Unit] = {}
         for _, piece in placed:
             units.setdefault(piece.split, []).append(piece)
         for split, unit in units.items():
-            lanes.setdefault(split, {}).setdefault(lane, []).append(unit)
+            branches.setdefault(split, {}).setdefault(branch, []).append(unit)
     return [
         plan
-        for split in sorted(lanes, key=split_order)
-        for plan in _shards(split, _interleaved(list(lanes[split].values())), options)
+        for split in sorted(branches, key=split_order)
+        for plan in _shards(split, _interleaved(list(branches[split].values())), options)
     ]
 
 
@@ -94,12 +94,12 @@ def _shards(split: str, units: list[Unit], options: ShardOptions) -> Iterator[Sh
         yield ShardPlan(split, shard_name(split, number, len(cuts) - 1, options), tuple(takes))
 
 
-def _interleaved(lanes: list[list[Unit]]) -> list[Unit]:
-    """Spreads each lane's units evenly among the others', keeping the order within a lane."""
-    if len(lanes) == 1:
-        return lanes[0]
+def _interleaved(branches: list[list[Unit]]) -> list[Unit]:
+    """Spreads each branch's units evenly among the others', keeping the order within a branch."""
+    if len(branches) == 1:
+        return branches[0]
     placed: list[tuple[float, Unit]] = []
-    for units in lanes:
+    for units in branches:
         if len(units) < _FEW_UNITS:
             units = [[block] for unit in units for piece in unit for block in _blocks(piece)]
         records = np.array([sum(piece.records for piece in unit) for unit in units])

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfshard.core.batch import Ref
-from tfshard.core.errors import DamagedFile
-from tfshard.core.hashing import Hashes, hash_text, hash_texts
+from tfshard.core.base.errors import DamagedFile
+from tfshard.core.base.hashing import Hashes, hash_text, hash_texts
+from tfshard.core.records.batch import Ref
 
 ACCOUNT = np.dtype([(name, "<u8") for name in ("id", "key", "converted", "rejected", "filtered")])
 OUTCOMES = ("converted", "rejected", "filtered")

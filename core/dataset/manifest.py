@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from tfshard.core import storage
-from tfshard.core.classes import Classes
+from tfshard.core.base.documents import parse_json
+from tfshard.core.base.errors import DamagedFile, DataError
+from tfshard.core.base.features import Feature, Features
 from tfshard.core.dataset.manifest_form import check_form
-from tfshard.core.documents import parse_json
-from tfshard.core.errors import DamagedFile, DataError
-from tfshard.core.features import Feature, Features
+from tfshard.core.index.classes import Classes
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

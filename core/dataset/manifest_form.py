@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
 
-from tfshard.core.features import Content, FeatureType
+from tfshard.core.base.features import Content, FeatureType
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 _Id = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]

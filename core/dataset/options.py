@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.settings import Settings, option, parse_size
 from tfshard.core.records.blocks import Codec, Compression, Level
-from tfshard.core.settings import Settings, option, parse_size
 
 # Large enough that opening a shard costs nothing beside reading it, small enough to give many to interleave.
 DEFAULT_SHARD_SIZE = 128_000_000

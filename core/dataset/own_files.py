@@ -5,19 +5,12 @@ import os
 from collections.abc import Iterable
 
 from tfshard.core import storage
-from tfshard.core.dataset.manifest import (
-    FIRST_RELEASE_LIST,
-    MANIFEST,
-    META,
-    WORK,
-    Manifest,
-    read_manifest,
-)
+from tfshard.core.base.documents import parse_json
+from tfshard.core.base.errors import UsageError
+from tfshard.core.dataset.manifest import FIRST_RELEASE_LIST, MANIFEST, META, WORK, Manifest, read_manifest
 from tfshard.core.dataset.manifest_form import inside
 from tfshard.core.dataset.scratch import Scratch, has_marker, listed_files, read_marker
 from tfshard.core.dataset.switching import is_switched
-from tfshard.core.documents import parse_json
-from tfshard.core.errors import UsageError
 from tfshard.core.storage import File
 
 _NAMED = 3

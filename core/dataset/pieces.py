@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tfshard.core import storage
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.hashing import Hashes
 from tfshard.core.dataset import ledger
 from tfshard.core.dataset.index import ENTRY, TAG, BlockIndex
 from tfshard.core.dataset.manifest import Shard
-from tfshard.core.errors import DataError
-from tfshard.core.hashing import Hashes
 from tfshard.core.records.blocks import Block, Codec, Compression, read_header
 from tfshard.core.records.framing import Framed, crc32c, scan
 

@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tfshard.core import storage
-from tfshard.core.batch import Ref, Reject
+from tfshard.core.base.documents import parse_json
+from tfshard.core.base.errors import DamagedFile, DataError, UsageError
+from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.manifest import WORK
 from tfshard.core.dataset.own_files import check_free
 from tfshard.core.dataset.scratch import Scratch
 from tfshard.core.dataset.tally import RejectRow
-from tfshard.core.dataset.work import Work
-from tfshard.core.documents import parse_json
-from tfshard.core.errors import DamagedFile, DataError, UsageError
+from tfshard.core.records.batch import Ref, Reject
 
 # A user's exception may quote a whole record.
 _DETAIL_CHARACTERS = 1000
@@ -52,9 +52,9 @@ def by_reason(reasons: Counter[str]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common(5))
 
 
-def failure(work: Work, rows: Sequence[RejectRow], cause: str, way_out: str) -> DataError:
+def failure(context: JobContext, rows: Sequence[RejectRow], cause: str, way_out: str) -> DataError:
     """Saves the list, and gives the error to raise."""
-    path = _save(reject_lines(rows), work.scratch)
+    path = _save(reject_lines(rows), context.scratch)
     return DataError(
         f"{cause} ({by_reason(Counter(row['reason'] for row in rows))}). Nothing was committed.\n"
         f"The first is {describe(rows[0]).rstrip('.')}.\n"
@@ -62,13 +62,13 @@ def failure(work: Work, rows: Sequence[RejectRow], cause: str, way_out: str) -> 
     )
 
 
-def check_limit(work: Work, rows: Sequence[RejectRow], inputs: int | None) -> None:
+def check_limit(context: JobContext, rows: Sequence[RejectRow], inputs: int | None) -> None:
     """`inputs` is None while the job is still reading."""
-    limit = work.run.reject_limit(inputs)
+    limit = context.run.reject_limit(inputs)
     if len(rows) > limit:
         count = f"at least {len(rows):,} inputs" if inputs is None else f"{len(rows):,} of {inputs:,} inputs"
         cause = f"{count} were rejected, and the limit is {limit:,}"
-        raise failure(work, rows, cause, "Mend them, or allow more with --max-rejected.")
+        raise failure(context, rows, cause, "Mend them, or allow more with --max-rejected.")
 
 
 def have_failed_a_run(scratch: Scratch) -> bool:

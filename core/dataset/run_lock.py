@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 
 from tfshard.core import storage
+from tfshard.core.base.errors import TfshardError
 from tfshard.core.dataset.manifest import LEASE
-from tfshard.core.errors import TfshardError
 from tfshard.core.storage.lease import Holder, Lease, NotALease, is_lease
 
 RENEWED_SECONDS = 300

@@ -5,8 +5,8 @@ from typing import Annotated, Any, NotRequired, TypedDict
 import msgspec
 
 from tfshard.core import storage
+from tfshard.core.base.documents import parse_json
 from tfshard.core.dataset.manifest import RUN
-from tfshard.core.documents import parse_json
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 

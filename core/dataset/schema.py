@@ -1,6 +1,6 @@
 """The features as a TensorFlow Metadata schema in text form, which TFX and tfx-bsl read."""
 
-from tfshard.core.features import Feature, Features
+from tfshard.core.base.features import Feature, Features
 
 _TYPES = {"int64": "INT", "float": "FLOAT", "bytes": "BYTES"}
 # The name under which tfx-bsl looks for a SequenceExample's feature lists.

@@ -20,10 +20,10 @@ from typing import Literal
 import msgspec
 
 from tfshard.core import storage
+from tfshard.core.base.documents import parse_json
+from tfshard.core.base.errors import DataError, UsageError
+from tfshard.core.base.hashing import digest
 from tfshard.core.dataset.manifest import MARKER, META, WORK
-from tfshard.core.documents import parse_json
-from tfshard.core.errors import DataError, UsageError
-from tfshard.core.hashing import digest
 
 # A shard's index and ledger are named after it.
 _SIGNED = re.compile(r"(.+)\.([0-9a-f]{16})(?:\.index|\.ledger)?", re.DOTALL)

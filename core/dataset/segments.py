@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfshard.core.dataset.chunks import Load
-from tfshard.core.errors import DataError
-from tfshard.core.hashing import Hashes, hash_text, salted
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.hashing import Hashes, hash_text, salted
+from tfshard.core.dataset.chunks import ChunkBatch
 from tfshard.core.records.blocks import Block
 from tfshard.core.records.framing import Framed, crc32c, scan
 
@@ -29,8 +29,8 @@ class Keyed:
     ids: Hashes | None
 
 
-def shuffle_keys(load: Load[Any], count: int, seed: int) -> Hashes:
-    first = np.uint64(hash_text(f"{load.chunk.lane}:{load.chunk.number}:{load.number}"))
+def shuffle_keys(load: ChunkBatch[Any], count: int, seed: int) -> Hashes:
+    first = np.uint64(hash_text(f"{load.chunk.branch}:{load.chunk.number}:{load.number}"))
     return salted(first + np.arange(count, dtype=np.uint64), "order", seed)
 
 

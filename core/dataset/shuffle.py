@@ -12,16 +12,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tfshard.core import storage
+from tfshard.core.base.hashing import digest
 from tfshard.core.dataset import rejects, segments
-from tfshard.core.dataset.chunks import Chunk, Encoded, Load, loads
+from tfshard.core.dataset.chunks import Chunk, ChunkBatch, Encoded, loads
+from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.gathering import gather
 from tfshard.core.dataset.index import ENTRY, BlockIndex
 from tfshard.core.dataset.pieces import Piece, Span
 from tfshard.core.dataset.staging import Place, Staged
-from tfshard.core.dataset.work import Work
-from tfshard.core.hashing import digest
+from tfshard.core.records.batch import Assignment
 from tfshard.core.records.blocks import Block
-from tfshard.core.splits import Assignment
 
 # The framed records that one worker sorts at a time.
 GROUP_BYTES = 96_000_000
@@ -57,7 +57,7 @@ class Grouping:
     def chunk(self, group: int) -> Chunk:
         first = self.first
         last = first.last and group == self.count - 1
-        return Chunk(first.lane, first.number + group, last, first.id and digest(first.id, group))
+        return Chunk(first.branch, first.number + group, last, first.id and digest(first.id, group))
 
     def spans(self) -> Iterator[tuple[range, range]]:
         """Ranges of segments, each with the groups that it holds."""
@@ -67,11 +67,11 @@ class Grouping:
 
 
 def plan_groups(
-    parts: Iterable[Staged], lanes: Sequence[int], work: Work
+    parts: Iterable[Staged], branches: Sequence[int], context: JobContext
 ) -> tuple[Staged, list[tuple[Grouping, list[Piece]]]]:
-    """Chunk 0 of the shuffled lane, which carries the tally, and each split's grouping with its pieces."""
-    gathered = gather(parts, lanes)
-    rejects.check_limit(work, gathered.tally.rejects, None)
+    """Chunk 0 of the shuffled branch, which carries the tally, and each split's grouping with its pieces."""
+    gathered = gather(parts, branches)
+    rejects.check_limit(context, gathered.tally.rejects, None)
     by_split: dict[str, list[Piece]] = {}
     for _, piece in gathered.pieces:
         by_split.setdefault(piece.split, []).append(piece)
@@ -80,12 +80,12 @@ def plan_groups(
         raw_bytes, count = sum(piece.raw_bytes for piece in pieces), pieces[0].index.length // ENTRY.itemsize
         wanted = max(1, -(-raw_bytes // min(max(raw_bytes // 8, _SMALLEST_GROUP), GROUP_BYTES)))
         last = split == max(by_split)
-        name = digest(split, number, last, repr(work.sharding.codec), [piece.data for piece in pieces])
-        first = Chunk(min(lanes), number, last, name)
+        name = digest(split, number, last, repr(context.sharding.codec), [piece.data for piece in pieces])
+        first = Chunk(min(branches), number, last, name)
         grouping = Grouping(split, count, -(-wanted // count), max(1, count // wanted), first)
         groupings.append((grouping, pieces))
         number += grouping.count
-    return Staged(Place(min(lanes), 0, 0, 1, True, not groupings), (), gathered.tally), groupings
+    return Staged(Place(min(branches), 0, 0, 1, True, not groupings), (), gathered.tally), groupings
 
 
 class SegmentFiles:
@@ -110,28 +110,28 @@ class SegmentFiles:
             yield from found
 
 
-def by_group(blocks: Sequence[Block], grouping: Grouping, work: Work) -> dict[int, Block]:
+def by_group(blocks: Sequence[Block], grouping: Grouping, context: JobContext) -> dict[int, Block]:
     """Some segments' records, as one segment for each group that they fall in."""
     if not blocks:
         return {}
-    keyed = segments.unpack(blocks, with_ids=work.ledger)
+    keyed = segments.unpack(blocks, with_ids=context.ledger)
     return segments.divide(
         keyed, segments.range_of(keyed.keys, grouping.segments * grouping.parts) // grouping.width
     )
 
 
 def local_groups(
-    grouping: Grouping, files: SegmentFiles, span: range, groups: range, work: Work
+    grouping: Grouping, files: SegmentFiles, span: range, groups: range, context: JobContext
 ) -> Iterator[tuple[int, list[Block]]]:
     """The segments of each of `groups`. A span of several groups is spilled once more, to divide it."""
     if len(groups) == 1:
         yield groups[0], list(files.read(span))
         return
     places: dict[int, list[Block]] = {group: [] for group in groups}
-    staging = work.scratch.staging
+    staging = context.scratch.staging
     with tempfile.TemporaryFile(dir=staging if storage.is_local(staging) else None) as spill:
         for blocks in _in_runs(files.read(span)):
-            for group, block in by_group(blocks, grouping, work).items():
+            for group, block in by_group(blocks, grouping, context).items():
                 places[group].append(replace(block, data=(len(block.data), spill.tell())))
                 spill.write(block.data)
         spill.flush()
@@ -139,9 +139,11 @@ def local_groups(
             yield group, [replace(block, data=os.pread(spill.fileno(), *block.data)) for block in placed]
 
 
-def sorted_loads(grouping: Grouping, group: int, blocks: list[Block], work: Work) -> Iterator[Load[Encoded]]:
+def sorted_loads(
+    grouping: Grouping, group: int, blocks: list[Block], context: JobContext
+) -> Iterator[ChunkBatch[Encoded]]:
     """A group's records in the order of their keys. Equal keys keep the order of `blocks`, which is emptied."""
-    keyed = segments.unpack(blocks, with_ids=work.ledger)
+    keyed = segments.unpack(blocks, with_ids=context.ledger)
     blocks.clear()
     order = np.argsort(keyed.keys, kind="stable")
     ends = np.cumsum(np.diff(keyed.records.offsets)[order])

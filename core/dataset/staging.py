@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfshard.core import storage
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.hashing import Hashes, digest
 from tfshard.core.dataset import ledger, rejects, segments
-from tfshard.core.dataset.chunks import Chunk, Encoded, Load
+from tfshard.core.dataset.chunks import Chunk, ChunkBatch, Encoded
+from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.index import BlockIndex, entry_of
 from tfshard.core.dataset.pieces import Piece, Span
 from tfshard.core.dataset.tally import RejectRow, Tally
-from tfshard.core.dataset.work import Work
-from tfshard.core.errors import DataError
-from tfshard.core.hashing import Hashes, digest
 from tfshard.core.records.blocks import Block
 from tfshard.core.records.framing import Framed, crc32c
 
@@ -30,7 +30,7 @@ _HELD_BYTES = 32_000_000
 class Place(NamedTuple):
     """The loads from `start` to `stop` of one chunk."""
 
-    lane: int
+    branch: int
     chunk: int
     start: int
     stop: int
@@ -64,8 +64,8 @@ class Stager:
     A block never spans two loads, so the shards are the same however the runner deals the loads out.
     """
 
-    def __init__(self, work: Work) -> None:
-        self._work = work
+    def __init__(self, context: JobContext) -> None:
+        self._context = context
         self._seen = Tally()
         self._rejects: dict[tuple[int, int, int], list[RejectRow]] = {}
         self._reject_count = 0
@@ -73,9 +73,9 @@ class Stager:
         self._parts: list[Staged] = []
         self._begin(0)
 
-    def add(self, load: Load[Encoded]) -> Iterator[Staged]:
+    def add(self, load: ChunkBatch[Encoded]) -> Iterator[Staged]:
         chunk, held = load.chunk, self._chunk
-        if not held or (held.lane, held.number, self._stop) != (chunk.lane, chunk.number, load.number):
+        if not held or (held.branch, held.number, self._stop) != (chunk.branch, chunk.number, load.number):
             yield from self.flush()
             self._chunk, self._parts = chunk, []
             self._begin(load.number)
@@ -101,22 +101,24 @@ class Stager:
         self._tally = Tally()
         self._held: dict[str, _Held] = {}
 
-    def _check(self, load: Load[Encoded], tally: Tally) -> None:
+    def _check(self, load: ChunkBatch[Encoded], tally: Tally) -> None:
         """Fails now where the job is bound to fail at its end."""
         self._seen.add(Tally(features=tally.features))
-        place = load.chunk.lane, load.chunk.number, load.number
+        place = load.chunk.branch, load.chunk.number, load.number
         if tally.rejects and place not in self._rejects:
             self._rejects[place] = tally.rejects
             self._reject_count += len(tally.rejects)
-            if self._reject_count > self._work.run.reject_limit():
+            if self._reject_count > self._context.run.reject_limit():
                 rejects.check_limit(
-                    self._work, [row for rows in self._rejects.values() for row in rows], None
+                    self._context, [row for rows in self._rejects.values() for row in rows], None
                 )
 
-    def _hold(self, load: Load[Encoded], batch: Encoded) -> None:
+    def _hold(self, load: ChunkBatch[Encoded], batch: Encoded) -> None:
         self._tally.add(batch.tally)
         keys = (
-            segments.shuffle_keys(load, len(batch.records), self._work.seed) if load.chunk.segments else None
+            segments.shuffle_keys(load, len(batch.records), self._context.seed)
+            if load.chunk.segments
+            else None
         )
         for code in np.flatnonzero(np.bincount(batch.splits.codes)):
             chosen = np.flatnonzero(batch.splits.codes == code)
@@ -125,7 +127,7 @@ class Stager:
             if batch.ids is not None:
                 held.ids.append(batch.ids[chosen])
             if keys is None:
-                blocks = list(self._work.sharding.codec.blocks(records))
+                blocks = list(self._context.sharding.codec.blocks(records))
                 held.blocks += blocks
                 self._bytes += sum(len(block.data) for block in blocks)
             else:
@@ -138,7 +140,7 @@ class Stager:
         assert chunk is not None
         sections = {split: _sections(held, chunk.segments) for split, held in sorted(self._held.items())}
         name = digest(chunk.id, [(split, tail.hex()) for split, (_, _, tail) in sections.items()])
-        path = self._work.scratch.staged(f"{chunk.lane}-{chunk.number}-{self._start}-{name}")
+        path = self._context.scratch.staged(f"{chunk.branch}-{chunk.number}-{self._start}-{name}")
         pieces = []
         if sections:
             with storage.writing(path, sync=False) as stream:
@@ -156,7 +158,7 @@ class Stager:
                         Piece(split, records, raw_bytes, data, entries, ids if ids.length else None)
                     )
                     end += size + len(tail)
-        place = Place(chunk.lane, chunk.number, self._start, self._stop, ends_chunk, chunk.last)
+        place = Place(chunk.branch, chunk.number, self._start, self._stop, ends_chunk, chunk.last)
         staged = Staged(place, tuple(pieces), self._tally, chunk.size if ends_chunk else 0)
         self._parts.append(staged)
         self._begin(self._stop)
@@ -165,23 +167,23 @@ class Stager:
     def _remember(self, chunk: Chunk) -> None:
         if chunk.id and self._parts[0].place.start == 0:
             note = json.dumps([_to_json(part) for part in self._parts]).encode()
-            storage.write(_note_path(self._work, chunk.id), b"%08x" % crc32c(note) + note, sync=False)
+            storage.write(_note_path(self._context, chunk.id), b"%08x" % crc32c(note) + note, sync=False)
 
 
-def already_staged(work: Work, chunk: Chunk) -> list[Staged] | None:
+def already_staged(context: JobContext, chunk: Chunk) -> list[Staged] | None:
     """The chunk's result if it takes no work: its blocks are copied, or an earlier run staged it."""
     if piece := chunk.copied:
-        place = Place(chunk.lane, chunk.number, 0, 1, True, chunk.last)
+        place = Place(chunk.branch, chunk.number, 0, 1, True, chunk.last)
         return [Staged(place, (piece,), Tally(piece.records), chunk.size)]
     if chunk.id is None:
         return None
     try:
-        note = storage.read(_note_path(work, chunk.id))
+        note = storage.read(_note_path(context, chunk.id))
         if note[:8] != b"%08x" % crc32c(note[8:]):
             return None
-        parts = [_from_json(part, work.scratch.staging) for part in json.loads(note[8:])]
+        parts = [_from_json(part, context.scratch.staging) for part in json.loads(note[8:])]
         # After a failure over rejects the user may have mended their cause, and no fingerprint shows it.
-        if any(part.tally.rejects for part in parts) and rejects.have_failed_a_run(work.scratch):
+        if any(part.tally.rejects for part in parts) and rejects.have_failed_a_run(context.scratch):
             return None
         return parts if all(_is_whole(piece) for part in parts for piece in part.pieces) else None
     except (FileNotFoundError, DataError):
@@ -206,8 +208,8 @@ def _is_whole(piece: Piece) -> bool:
     return piece.read_index().totals()[2] == f"{crc32c(piece.data.read()):08x}"
 
 
-def _note_path(work: Work, chunk_id: str) -> str:
-    return work.scratch.staged(f"{chunk_id}.done")
+def _note_path(context: JobContext, chunk_id: str) -> str:
+    return context.scratch.staged(f"{chunk_id}.done")
 
 
 def _to_json(part: Staged) -> list[Any]:

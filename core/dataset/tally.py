@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from tfshard.core.features import Feature, Features, merge_features
+from tfshard.core.base.features import Feature, Features, merge_features
 
 RejectRow = dict[str, Any]
 """One line of rejected.jsonl."""

@@ -10,8 +10,8 @@ import deflate
 import numpy as np
 
 from tfshard.core import storage
+from tfshard.core.base.errors import DataError
 from tfshard.core.dataset.index import BlockIndex
-from tfshard.core.errors import DataError
 from tfshard.core.reading.collection import RecordFile
 from tfshard.core.reading.counting import Count, count_files
 from tfshard.core.reading.stream import stream

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar, cast
 
 from tfshard.core import storage
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.run_options import usable_cores
 from tfshard.core.dataset.manifest import Manifest, Shard
-from tfshard.core.errors import DataError
-from tfshard.core.run_options import usable_cores
 from tfshard.core.storage import File
 
 FileCompression = Literal["none", "gzip", "zlib"]

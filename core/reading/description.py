@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from tfshard.core.classes import Classes
-from tfshard.core.features import Feature, Features
+from tfshard.core.base.features import Feature, Features
+from tfshard.core.index.classes import Classes
 from tfshard.core.reading.collection import Collection, RecordFile, work_on
 from tfshard.core.reading.labels import LABELS, OBJECT_LABELS, class_lists, tfds_facts
 from tfshard.core.reading.stream import Salvage, stream

@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tfshard.core import storage
+from tfshard.core.base.errors import DataError, UsageError
+from tfshard.core.base.features import merge_features
+from tfshard.core.base.units import counted
 from tfshard.core.dataset.manifest import (
     FIRST_RELEASE_LIST,
     LATEST,
@@ -17,16 +20,13 @@ from tfshard.core.dataset.manifest import (
     Manifest,
     read_manifest,
 )
-from tfshard.core.errors import DataError, UsageError
-from tfshard.core.features import merge_features
+from tfshard.core.index.listing import Location, is_hidden
+from tfshard.core.index.splits import DEFAULT_SPLIT
 from tfshard.core.reading.collection import Collection, RecordFile, look_at, shard_file
 from tfshard.core.reading.indexes import read_index
 from tfshard.core.reading.inflating import sniff
 from tfshard.core.reading.naming import is_loose_name, named_like_records, series_notes, split_names
-from tfshard.core.sources.listing import Location, is_hidden
-from tfshard.core.splits import DEFAULT_SPLIT
 from tfshard.core.storage import File
-from tfshard.core.units import counted
 
 _VOTT_LABEL_MAP = "tf_label_map.pbtxt"
 

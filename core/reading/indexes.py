@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfshard.core import storage
+from tfshard.core.base.errors import DamagedFile
+from tfshard.core.base.hashing import digest
 from tfshard.core.dataset.manifest import Manifest, Shard, read_manifest
-from tfshard.core.errors import DamagedFile
-from tfshard.core.hashing import digest
 from tfshard.core.reading.collection import RecordFile
 from tfshard.core.storage import File
 

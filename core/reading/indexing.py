@@ -5,8 +5,8 @@ import os
 from collections import Counter
 
 from tfshard.core import storage
+from tfshard.core.base.errors import UsageError
 from tfshard.core.dataset.manifest import MANIFEST, InputCounts, Manifest, Shard, SplitEntry
-from tfshard.core.errors import UsageError
 from tfshard.core.reading.collection import Collection, RecordFile, work_on
 from tfshard.core.reading.description import Description, description_of
 from tfshard.core.reading.indexes import index_in, spare_folder

@@ -10,14 +10,14 @@ from typing import Any
 import pyarrow as pa
 
 from tfshard.core import storage
-from tfshard.core.classes import Classes
-from tfshard.core.documents import parse_json
-from tfshard.core.errors import UsageError
-from tfshard.core.label_map import parse_label_map
+from tfshard.core.base.documents import parse_json
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.text import text_of
+from tfshard.core.base.units import counted
+from tfshard.core.index.classes import Classes
+from tfshard.core.index.label_map import parse_label_map
 from tfshard.core.reading.parsing import column_form
 from tfshard.core.storage import File
-from tfshard.core.text import text_of
-from tfshard.core.units import counted
 
 OBJECT_LABELS = ("image/object/class/label", "image/object/class/text")
 LABELS = ("image/class/label", *OBJECT_LABELS, "image/class/text", "label", "labels", "target", "class")

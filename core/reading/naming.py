@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from tfshard.core.splits import DEFAULT_SPLIT
+from tfshard.core.index.splits import DEFAULT_SPLIT
 
 # More names than this are not splits: they are the names of the images or videos that the files hold.
 _MAX_SPLITS = 16

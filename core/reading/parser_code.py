@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from tfshard.core.features import Feature
+from tfshard.core.base.features import Feature
 from tfshard.core.reading.collection import Collection
 from tfshard.core.reading.description import Description
 from tfshard.core.reading.parsing import LIST_PREFIX

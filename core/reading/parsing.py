@@ -10,8 +10,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from tfshard.core.errors import DataError
-from tfshard.core.features import FeatureType
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.features import FeatureType
 from tfshard.core.records.framing import FOOTER, HEADER, Framed
 
 ARROW_TYPES: dict[FeatureType, pa.DataType] = {

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import cast
 
+from tfshard.core.base.errors import UsageError, nearest
 from tfshard.core.dataset.pieces import PIECE_BYTES, Piece, shard_piece
-from tfshard.core.errors import UsageError, nearest
 from tfshard.core.reading.collection import Collection, RecordFile
 from tfshard.core.reading.stream import stream
 from tfshard.core.records.blocks import Codec, Compression

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.units import size_text
 from tfshard.core.reading.collection import RecordFile
 from tfshard.core.reading.inflating import Break, pieces, sniff, starts_record
 from tfshard.core.records.framing import FOOTER, HEADER, Framed, scan
-from tfshard.core.units import size_text
 
 RUN_BYTES = 1 << 20
 MAX_RECORD_BYTES = 1 << 30

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfshard.core.errors import DataError
-from tfshard.core.features import Feature, Features, merge_dims
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.features import Feature, Features, merge_dims
 from tfshard.core.reading.labels import LabelTally
 from tfshard.core.reading.parsing import NotAnExample, column_form, parse_typed, table_of, to_arrow
 from tfshard.core.reading.pixels import image_header, size_features

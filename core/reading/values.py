@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfshard.core.errors import DataError
-from tfshard.core.features import Feature
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.features import Feature
 from tfshard.core.reading.parsing import ARROW_TYPES, column_form, parse_typed, payloads, to_arrow
 from tfshard.core.reading.pixels import size_features
 from tfshard.core.records.framing import Framed

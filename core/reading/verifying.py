@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from tfshard.core import storage
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.features import Feature
 from tfshard.core.dataset.index import BlockIndex
-from tfshard.core.errors import DataError
-from tfshard.core.features import Feature
 from tfshard.core.reading.collection import Collection, RecordFile, work_on
 from tfshard.core.reading.parsing import NotAnExample, column_form, parse_typed, to_arrow
 from tfshard.core.reading.stream import Fault, stream

@@ -3,9 +3,6 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-def crc32c(data: Any, crc: int = 0, portable: bool = False) -> int:
-    """The CRC32C of a buffer of unsigned bytes, continuing `crc`."""
-
 def scan(data: Any, payloads: bool = True) -> tuple[NDArray[np.int64], Literal["length", "payload"] | None]:
     """The n + 1 offsets around the sound, whole records that `data` starts with, and which CRC stopped it.
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from tfshard.core import startup
+from tfshard.core.base import startup
 from tfshard.core.records.nested import Lists, decoded, is_list, whole
 
 

@@ -14,7 +14,7 @@ import deflate
 import numpy as np
 from isal import isal_zlib
 
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 from tfshard.core.records._deflate import deflate_rows
 from tfshard.core.records.framing import Framed, crc32c
 

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfshard.core.features import Feature, Features, FeatureType
-from tfshard.core.hashing import Hashes, hash_text
+from tfshard.core.base.features import Feature, Features, FeatureType
+from tfshard.core.base.hashing import Hashes, hash_text
 from tfshard.core.records import _encoder
 from tfshard.core.records.framing import Framed
 from tfshard.core.records.nested import whole

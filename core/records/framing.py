@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfshard.core.errors import DataError
-from tfshard.core.records._framing import crc32c, crc32c_joined, gather, scan
+from tfshard.core.base._crc32c import crc32c
+from tfshard.core.base.errors import DataError
+from tfshard.core.records._framing import crc32c_joined, gather, scan
 
 __all__ = ["FOOTER", "HEADER", "Framed", "crc32c", "crc32c_joined", "gather", "scan"]
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfshard.core.batch import Batch, Record
-from tfshard.core.errors import DataError, Rejected
+from tfshard.core.base.errors import DataError, Rejected
+from tfshard.core.records.batch import Batch, Record
 
 _UNFIT = (pa.ArrowException, OverflowError, UnicodeError, TypeError, ValueError)
 _PLAIN = {bytes, str, int, float, bool, type(None)}

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from tfshard.core.batch import Batch
-from tfshard.core.errors import DataError, Rejected
-from tfshard.core.features import Feature, Features
+from tfshard.core.base.errors import DataError, Rejected
+from tfshard.core.base.features import Feature, Features
 from tfshard.core.records import _encoder
+from tfshard.core.records.batch import Batch
 from tfshard.core.records.nested import Lists, leaves, true_at, whole, without_nulls
 
 FLOAT64 = Feature("bytes", content="array", dtype="float64", dims=())

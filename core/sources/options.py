@@ -2,7 +2,16 @@
 
 from dataclasses import dataclass
 
-from tfshard.core.settings import Settings, option
+from tfshard.core.base.settings import Settings, option
+from tfshard.core.index.classes import Classes
+from tfshard.core.index.listing import Location
+from tfshard.core.index.splits import SplitOptions
+from tfshard.core.media.image.options import PictureOptions
+from tfshard.core.records.blocks import Compression
+from tfshard.core.sources.annotations.options import DetectionOptions
+from tfshard.core.sources.images.options import ImageSourceOptions
+from tfshard.core.sources.tables.options import TableOptions
+from tfshard.core.steps.step import Step
 
 
 @dataclass(frozen=True)
@@ -19,3 +28,29 @@ class SourceOptions(Settings):
         recorded=False,
     )
     limit: int | None = option(None, "Read only the first N inputs.", metavar="N", minimum=1)
+
+
+@dataclass(frozen=True)
+class SourceSettings:
+    """The part of a recipe that bears on reading, with absolute paths, because workers may run in another folder.
+
+    Attributes:
+        splits: Names the columns that hold groups and splits.
+        steps: Tell whether images are expected, and how small they will become.
+        known_classes: An earlier version's classes, whose ids must stay.
+        written: The job's own folders, which no listing enters.
+        output: Only for the summary's lines about trainers.
+    """
+
+    sources: tuple[Location, ...]
+    source: SourceOptions
+    tables: TableOptions
+    images: ImageSourceOptions
+    pictures: PictureOptions
+    detection: DetectionOptions
+    splits: SplitOptions
+    steps: tuple[Step, ...]
+    known_classes: Classes
+    written: tuple[str, ...]
+    output: str | None
+    compression: Compression

@@ -1,17 +1,17 @@
 """Finds out which kind a source is, and opens it.
 
-A family is a module with `FORMATS`, `detect(listings, recipe) -> str | None` and
-`open_source(format, listings, recipe) -> Source`.
+A family is a module with `FORMATS`, `detect(listings, settings) -> str | None` and
+`open_source(format, listings, settings) -> Source`.
 """
 
 import importlib
 from dataclasses import replace
 from types import ModuleType
 
-from tfshard.core.classes import doubts_about
-from tfshard.core.errors import UsageError, nearest
-from tfshard.core.recipe import Recipe
-from tfshard.core.sources.listing import Listing, list_location
+from tfshard.core.base.errors import UsageError, nearest
+from tfshard.core.index.classes import doubts_about
+from tfshard.core.index.listing import Listing, list_location
+from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.source import Source
 
 # The most particular family comes first: a CSV of boxes is also a list of images, and that is also a table.
@@ -27,15 +27,14 @@ def formats() -> dict[str, ModuleType]:
     return {name: family for family in map(importlib.import_module, FAMILIES) for name in family.FORMATS}
 
 
-def open_source(recipe: Recipe) -> Source:
+def open_source(settings: SourceSettings) -> Source:
     families = formats()
-    name = recipe.source.format
+    name = settings.source.format
     if name is not None and name not in families:
         raise UsageError(f"there is no format {name!r}.{nearest(name, families)} Use {', '.join(families)}.")
-    written = [path for path in (recipe.output, recipe.run.temp_dir) if path]
-    listings = [list_location(location, written) for location in recipe.sources]
-    name = name or _detect(listings, recipe)
-    source: Source = families[name].open_source(name, listings, recipe)
+    listings = [list_location(location, settings.written) for location in settings.sources]
+    name = name or _detect(listings, settings)
+    source: Source = families[name].open_source(name, listings, settings)
     source.info = replace(source.info, warnings=(*source.info.warnings, *doubts_about(source.info.classes)))
     if hidden := sum(listing.hidden for listing in listings):
         note = f"left out {hidden:,} hidden or system {'file' if hidden == 1 else 'files'}"
@@ -43,9 +42,9 @@ def open_source(recipe: Recipe) -> Source:
     return source
 
 
-def _detect(listings: list[Listing], recipe: Recipe) -> str:
+def _detect(listings: list[Listing], settings: SourceSettings) -> str:
     for family in map(importlib.import_module, FAMILIES):
-        if name := family.detect(listings, recipe):
+        if name := family.detect(listings, settings):
             return name
     first = listings[0]
     what = first.files[0].path if first.files else f"a {type(first.value).__name__}"

@@ -5,11 +5,11 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tfshard.core.batch import Batch, Ref
-from tfshard.core.classes import Classes
 from tfshard.core.dataset.chunks import Encoded
 from tfshard.core.dataset.ledger import ref_id
 from tfshard.core.dataset.tally import Tally
+from tfshard.core.index.classes import Classes
+from tfshard.core.records.batch import Batch, Ref
 from tfshard.core.steps.step import Step
 
 Reader = Callable[[Sequence[Ref]], Iterator[Batch] | Iterator[Encoded]]
@@ -69,7 +69,7 @@ class Source(ABC):
         return steps
 
     def revised(self, hint: Any) -> "Source":
-        """This source, corrected by the hint of a StartAgain or by an earlier night's `info.resolved`."""
+        """This source, corrected by the hint of a SchemaWidened or by an earlier night's `info.resolved`."""
         return self
 
     def origins(self) -> Iterator[Ref]:

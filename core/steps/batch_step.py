@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfshard.core.batch import Batch
-from tfshard.core.errors import DataError, UsageError
-from tfshard.core.processes.worker import failure_of
+from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.records.arrow_types import usable
+from tfshard.core.records.batch import Batch
 from tfshard.core.records.from_dicts import to_arrow
 from tfshard.core.steps.functions import FunctionStep, parse_function
+from tfshard.core.steps.processes.worker import failure_of
 
 ROW = "__row__"
 """Numbers the rows, so that each one that comes back can be traced to its input."""

@@ -14,13 +14,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from tfshard.core import startup
-from tfshard.core.errors import UsageError, nearest
-from tfshard.core.hashing import digest
-from tfshard.core.processes.own_modules import SCRIPTS, OwnModules
-from tfshard.core.processes.shipping import packed
-from tfshard.core.processes.worker import failure_of
-from tfshard.core.settings import option
+from tfshard.core.base import startup
+from tfshard.core.base.errors import UsageError, nearest
+from tfshard.core.base.hashing import digest
+from tfshard.core.base.settings import option
+from tfshard.core.steps.processes.own_modules import SCRIPTS, OwnModules
+from tfshard.core.steps.processes.shipping import packed
+from tfshard.core.steps.processes.worker import failure_of
 from tfshard.core.steps.step import Step
 
 _importing = threading.RLock()

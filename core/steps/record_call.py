@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tfshard.core.errors import Rejected
+from tfshard.core.base.errors import Rejected
 
 _Record = dict[str, Any]
 _NO_RECORD = "the step gave no record"
@@ -21,7 +21,7 @@ class RecordCall:
         try:
             if not _has_pictures(record):
                 return [dict(each) for each in _records(self.function(record))]
-            from tfshard.core.imaging.exposed import expose, restore
+            from tfshard.core.media.image.exposed import expose, restore
 
             # Each is restored before the next is asked for, as a generator may yield one dict again, changed.
             return [restore(dict(each), record) for each in _records(self.function(expose(record)))]
@@ -31,7 +31,7 @@ class RecordCall:
 
 def _has_pictures(record: _Record) -> bool:
     """Unpickling a picture imports its module, so rows never pay for importing OpenCV."""
-    module = sys.modules.get("tfshard.core.imaging.picture")
+    module = sys.modules.get("tfshard.core.media.image.picture")
     return module is not None and any(isinstance(value, module.Picture) for value in record.values())
 
 

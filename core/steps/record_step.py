@@ -7,12 +7,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from tfshard.core.batch import Batch
-from tfshard.core.errors import Rejected
-from tfshard.core.processes.channel import Failure
-from tfshard.core.processes.pool import CRASH, Pool
-from tfshard.core.processes.worker import attempt
+from tfshard.core.base.errors import Rejected
+from tfshard.core.records.batch import Batch
 from tfshard.core.steps.functions import FunctionStep, parse_function
+from tfshard.core.steps.processes.channel import Failure
+from tfshard.core.steps.processes.pool import CRASH, Pool
+from tfshard.core.steps.processes.worker import attempt
 from tfshard.core.steps.record_call import RecordCall
 
 _lock = threading.Lock()

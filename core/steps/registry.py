@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from dataclasses import MISSING
 from typing import Any
 
-from tfshard.core.errors import UsageError, nearest
-from tfshard.core.settings import settings_of
+from tfshard.core.base.errors import UsageError, nearest
+from tfshard.core.base.settings import settings_of
 from tfshard.core.steps.step import Step
 
 STEPS = {
-    "crop-circle": "tfshard.core.imaging.crop_circle:CropCircle",
-    "hough-circles": "tfshard.core.imaging.hough_circles:HoughCircles",
-    "resize": "tfshard.core.imaging.resize:Resize",
-    "clahe": "tfshard.core.imaging.clahe:Clahe",
-    "grayscale": "tfshard.core.imaging.grayscale:Grayscale",
+    "crop-circle": "tfshard.core.steps.image.crop_circle:CropCircle",
+    "hough-circles": "tfshard.core.steps.image.hough_circles:HoughCircles",
+    "resize": "tfshard.core.steps.image.resize:Resize",
+    "clahe": "tfshard.core.steps.image.clahe:Clahe",
+    "grayscale": "tfshard.core.steps.image.grayscale:Grayscale",
     "step": "tfshard.core.steps.record_step:RecordStep",
     "batch-step": "tfshard.core.steps.batch_step:BatchStep",
 }

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from tfshard.core.batch import Batch
-from tfshard.core.settings import Settings
+from tfshard.core.base.settings import Settings
+from tfshard.core.records.batch import Batch
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import BinaryIO, TypeVar
 
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
 from tfshard.core.storage import lease
 from tfshard.core.storage.errors import Busy, Refused, StoreError, changed
 from tfshard.core.storage.file import File

@@ -1,6 +1,6 @@
 """Failures of storage that stop a job. None is an OSError, which a source would take for one bad input."""
 
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 
 
 class Busy(DataError):

@@ -15,8 +15,8 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tfshard.core.documents import parse_json
-from tfshard.core.errors import UsageError
+from tfshard.core.base.documents import parse_json
+from tfshard.core.base.errors import UsageError
 from tfshard.core.storage.errors import Busy
 from tfshard.core.storage.stores import store_of
 

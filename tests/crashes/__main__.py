@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.crashes import faults, scenarios
-from tfshard.core import startup
+from tfshard.core.base import startup
 
 
 def main():

@@ -100,19 +100,19 @@ def test_only_the_output_and_the_work_bucket_can_be_written(gcloud):
         for words in dry_run()
         if (verb := "add-iam-policy-binding") in words and (flags := flags_of(words))
     }
-    work, start, build = (f"tfshard-nightly-{part}" for part in ("work", "start", "build"))
+    context, start, build = (f"tfshard-nightly-{part}" for part in ("work", "start", "build"))
     assert grants == {
         (build, "roles/logging.logWriter", "my-project"),
         (build, "roles/artifactregistry.writer", "tfshard-nightly"),
         (build, "roles/storage.objectViewer", "gs://scratch"),
-        (work, "roles/dataflow.worker", "my-project"),
-        (work, "roles/artifactregistry.reader", "tfshard-nightly"),
-        (work, "roles/storage.objectViewer", "gs://photos"),
-        (work, "roles/storage.objectViewer", "gs://recipes"),
-        (work, "roles/storage.objectAdmin", "gs://datasets"),
-        (work, "roles/storage.objectAdmin", "gs://scratch"),
+        (context, "roles/dataflow.worker", "my-project"),
+        (context, "roles/artifactregistry.reader", "tfshard-nightly"),
+        (context, "roles/storage.objectViewer", "gs://photos"),
+        (context, "roles/storage.objectViewer", "gs://recipes"),
+        (context, "roles/storage.objectAdmin", "gs://datasets"),
+        (context, "roles/storage.objectAdmin", "gs://scratch"),
         (start, "roles/dataflow.developer", "my-project"),
-        (start, "roles/iam.serviceAccountUser", work),
+        (start, "roles/iam.serviceAccountUser", context),
         (start, "roles/storage.objectViewer", "gs://scratch"),
     }
 

@@ -14,13 +14,13 @@ import tfshard
 from tests.dataflow.service import JOB_ID, execute, staged_graph
 from tests.servers.transfer import contents
 from tfshard.core import storage
-from tfshard.core.batch import Ref
 from tfshard.core.dataset.chunks import Plan
 from tfshard.core.dataset.commit import Claim
+from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.draft import Outline
 from tfshard.core.dataset.scratch import Scratch
-from tfshard.core.dataset.work import Work
-from tfshard.core.job import Job, Lane
+from tfshard.core.jobs.job import Branch, Job
+from tfshard.core.records.batch import Ref
 from tfshard.pipelines.cluster import pipeline_of
 
 LAUNCH = Path(__file__).parents[2] / "deploy/dataflow/launch.py"
@@ -140,8 +140,8 @@ def _ten_million_files():
 
 
 def test_the_job_of_ten_million_files_is_under_a_megabyte(service, bucket, tmp_path):
-    lane = Lane(Plan(_ten_million_files, 10**12, "identity", segments=1024), iter)
-    job = Job("convert", [lane], Outline(), Work(Scratch.at(f"{bucket}/out")), Claim("command", None))
+    branch = Branch(Plan(_ten_million_files, 10**12, "identity", segments=1024), iter)
+    job = Job("convert", [branch], Outline(), JobContext(Scratch.at(f"{bucket}/out")), Claim("command", None))
     words = ["--runner=DataflowRunner", "--project=my-project", "--region=europe-west1", "--dry_run=true"]
     options = PipelineOptions([*words, f"--temp_location={bucket}/temp"])
     made = pipeline_of(job, "dataflow", options, os.fspath(tmp_path)).run(test_runner_api=False).job

@@ -11,9 +11,9 @@ import yaml
 from tests.flink.job_server import LIBRARIES
 from tests.needs import need
 from tfshard.cli.main import command_parser
-from tfshard.core.recipe import Recipe
-from tfshard.core.recipe_file import read_recipe
-from tfshard.core.run_options import RunOptions
+from tfshard.core.base.run_options import RunOptions
+from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.jobs.recipe_file import read_recipe
 from tfshard.pipelines.runner import Runner
 
 DEPLOY = Path(__file__).parents[2] / "deploy" / "flink"

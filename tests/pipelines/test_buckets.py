@@ -15,8 +15,8 @@ from tests.readback import dataset_bytes, records_of
 from tests.servers.proxy import Fault, flaky, once
 from tests.servers.transfer import contents, upload
 from tfshard.core import storage
-from tfshard.core.recipe import Recipe
-from tfshard.core.sources.registry import open_source
+from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.storage.buckets import bucket as buckets
 from tfshard.pipelines import cluster
 

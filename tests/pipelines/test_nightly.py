@@ -16,11 +16,11 @@ from tests.readback import manifest_of, payloads_of, records_of, rejects_of
 from tests.servers.transfer import contents
 from tfshard.core import storage
 from tfshard.core.dataset import run_lock
-from tfshard.core.recipe import Recipe
-from tfshard.core.recipe_file import read_recipe
+from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.jobs.recipe_file import read_recipe
+from tfshard.core.jobs.versions import pruning
+from tfshard.core.jobs.versions.version import Version
 from tfshard.core.storage.lease import Holder, Lease
-from tfshard.core.versions import pruning
-from tfshard.core.versions.version import Version
 from tfshard.pipelines.convert import convert
 from tfshard.pipelines.observer import Observer
 
@@ -329,9 +329,9 @@ def test_a_shard_that_does_not_read_back_is_not_published(photos, monkeypatch):
 
     from tfshard.transforms import assembling
 
-    def spoiling(plan, folder, work, assemble=assembling.assemble):
-        shard = assemble(plan, folder, work)
-        sources.flip_byte(Path(folder, work.scratch.signed(shard.path)), 3000)
+    def spoiling(plan, folder, context, assemble=assembling.assemble):
+        shard = assemble(plan, folder, context)
+        sources.flip_byte(Path(folder, context.scratch.signed(shard.path)), 3000)
         return shard
 
     monkeypatch.setattr(assembling, "assemble", spoiling)

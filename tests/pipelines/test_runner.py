@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tfshard.core.errors import UsageError
-from tfshard.core.run_options import RunOptions
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.run_options import RunOptions
 from tfshard.pipelines.remote_job import cause_in
 from tfshard.pipelines.runner import Runner
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tfshard.core.errors import DataError, Rejected, UsageError
-from tfshard.core.imaging.picture import open_picture
-from tfshard.core.recipe import Recipe
+from tfshard.core.base.errors import DataError, Rejected, UsageError
+from tfshard.core.media.image.picture import open_picture
 from tfshard.core.sources.annotations.boxes import Boxes, in_wrong_unit, is_relative, to_corners
 from tfshard.core.sources.annotations.entries import Document, Entry, Remarks
 from tfshard.core.sources.annotations.files import contents
 from tfshard.core.sources.annotations.frames import frame_of
 from tfshard.core.sources.annotations.options import BoxFormat
+from tfshard.core.sources.options import SourceSettings
 
 FORMATS: tuple[BoxFormat, ...] = typing.get_args(BoxFormat)
 
@@ -62,12 +62,12 @@ class _Sample:
         return [each for each in FORMATS if self.suits(each, _FITTING_SHARE)]
 
 
-def check_box_format(document: Document, recipe: Recipe, remarks: Remarks) -> BoxFormat:
+def check_box_format(document: Document, settings: SourceSettings, remarks: Remarks) -> BoxFormat:
     """The document's box format, once it is known and its boxes do not speak against it."""
-    box_format = recipe.detection.box_format or document.box_format
+    box_format = settings.detection.box_format or document.box_format
     boxed = _some_boxes(document.entries)
     if box_format is None:
-        sample = _Sample.of(boxed, _real_sizes(boxed, recipe))
+        sample = _Sample.of(boxed, _real_sizes(boxed, settings))
         fitting = sample.fitting() if len(sample.values) else []
         raise UsageError(
             f"{document.path} does not say how its boxes are written. Give --box-format (box_format= in "
@@ -75,7 +75,7 @@ def check_box_format(document: Document, recipe: Recipe, remarks: Remarks) -> Bo
         )
     stated = [_ANY_SIZE if is_relative(box_format) else entry.size for entry, _ in boxed]
     if None in stated or not _Sample.of(boxed, stated).suits(box_format, _SUSPECT_SHARE):
-        _judge(_Sample.of(boxed, _real_sizes(boxed, recipe)), box_format, document.path, remarks)
+        _judge(_Sample.of(boxed, _real_sizes(boxed, settings)), box_format, document.path, remarks)
     return box_format
 
 
@@ -114,12 +114,16 @@ def _some_boxes(entries: Sequence[Entry]) -> list[tuple[Entry, Boxes]]:
     return boxed
 
 
-def _real_sizes(boxed: Sequence[tuple[Entry, Boxes]], recipe: Recipe) -> list[tuple[int, int] | None]:
+def _real_sizes(
+    boxed: Sequence[tuple[Entry, Boxes]], settings: SourceSettings
+) -> list[tuple[int, int] | None]:
     def size(entry: Entry, data: bytes | Rejected) -> tuple[int, int] | None:
         if isinstance(data, Rejected):
             return None
         try:
-            return frame_of(open_picture(data, recipe.pictures), entry.size, recipe.detection.box_frame).size
+            return frame_of(
+                open_picture(data, settings.pictures), entry.size, settings.detection.box_frame
+            ).size
         except Rejected:
             return None
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from tfshard.core.errors import DataError, Rejected
-from tfshard.core.recipe import Recipe
+from tfshard.core.base.errors import DataError, Rejected
+from tfshard.core.index.listing import Listing
 from tfshard.core.sources.annotations.entries import (
     BAD_ANNOTATION,
+    Annotation,
     Document,
     Entry,
     Remarks,
-    Thing,
     pack,
     stated_size,
 )
@@ -24,7 +24,7 @@ from tfshard.core.sources.annotations.keys import Keys, keys_of
 from tfshard.core.sources.annotations.locator import Locator
 from tfshard.core.sources.annotations.names import split_in, stem
 from tfshard.core.sources.annotations.rows import Rows, rows_of
-from tfshard.core.sources.listing import Listing
+from tfshard.core.sources.options import SourceSettings
 
 Row = dict[str, Any]
 
@@ -32,15 +32,15 @@ _INTEGER = re.compile(r"0|[1-9][0-9]{0,17}")
 
 
 def read_documents(
-    listings: Sequence[Listing], recipe: Recipe, locator: Locator, remarks: Remarks
+    listings: Sequence[Listing], settings: SourceSettings, locator: Locator, remarks: Remarks
 ) -> list[Document]:
-    tables = [(listing, rows) for listing in listings for rows in rows_of(listing, recipe, remarks)]
+    tables = [(listing, rows) for listing in listings for rows in rows_of(listing, settings, remarks)]
     documents = []
     counts: list[int] = []
     for listing, rows in tables:
         if not rows.numbers:
             raise DataError(f"{rows.path} has no rows that can be read. Check the source.")
-        document = _read(rows, recipe, counts)
+        document = _read(rows, settings, counts)
         named = split_in(rows.file.name) if rows.file and (len(tables) > 1 or "/" in rows.file.name) else None
         for entry in document.entries:
             entry.split = listing.split or named
@@ -56,20 +56,20 @@ def read_documents(
     return documents
 
 
-def _read(rows: Rows, recipe: Recipe, counts: list[int]) -> Document:
+def _read(rows: Rows, settings: SourceSettings, counts: list[int]) -> Document:
     """Appends each entry's number of objects to `counts`."""
-    keys = keys_of(rows.columns, recipe, rows.path)
+    keys = keys_of(rows.columns, settings, rows.path)
     document = Document(rows.path, keys.box_format, unit=rows.unit)
     extras = [name for name in rows.columns if name not in keys.taken]
     by_box = _one_box_a_row(rows, keys)
-    splitting = {recipe.splits.split_column, recipe.splits.key, recipe.splits.group_by}
+    splitting = {settings.splits.split_column, settings.splits.key, settings.splits.group_by}
     filled = [name for name in extras if any(value is not None for value in rows.columns[name])]
     of_boxes = [name for name in filled if by_box and name not in splitting]
     of_images = [name for name in filled if name not in of_boxes]
     for members in _rows_by_image(rows, keys) if by_box else ([at] for at in range(len(rows.numbers))):
         group = [{name: values[at] for name, values in rows.columns.items()} for at in members]
         entry = Entry("", rows.path, number=rows.numbers[members[0]])
-        things: list[Thing] = []
+        things: list[Annotation] = []
         boxed: list[Row] = []
         try:
             entry.name = _path(group[0][keys.of["image_path"]])
@@ -85,7 +85,7 @@ def _read(rows: Rows, recipe: Recipe, counts: list[int]) -> Document:
             _describe(entry, group, keys, of_images)
         except ValueError as error:
             entry.problem, things, boxed = Rejected(BAD_ANNOTATION, str(error)), [], []
-        if shortest := rows.hashed_as.get(recipe.splits.key or recipe.splits.group_by or ""):
+        if shortest := rows.hashed_as.get(settings.splits.key or settings.splits.group_by or ""):
             entry.hashed_as = None if (value := shortest[members[0]]) is None else str(value)
         entry.packed = pack(things)
         entry.columns = {name: [row[name] for row in boxed] for name in of_boxes} or None
@@ -126,7 +126,7 @@ def _rows_by_image(rows: Rows, keys: Keys) -> list[list[int]]:
     return list(groups.values())
 
 
-def _things(row: Row, keys: Keys) -> list[Thing]:
+def _things(row: Row, keys: Keys) -> list[Annotation]:
     labels = _parsed(row[keys.of["class_ids"]])
     cells = [_parsed(row[key]) for key in keys.boxes]
     listed = isinstance(labels, list | tuple)
@@ -137,7 +137,7 @@ def _things(row: Row, keys: Keys) -> list[Thing]:
         labels = [labels] * len(boxes)
     if len(labels) != len(boxes):
         raise ValueError(f"{len(boxes)} boxes, and {len(labels)} classes for them")
-    things = [Thing(_label(label), box) for label, box in zip(labels, boxes, strict=True)]
+    things = [Annotation(_label(label), box) for label, box in zip(labels, boxes, strict=True)]
     if things and "keypoints" in keys.of and (points := _parsed(row[keys.of["keypoints"]])):
         for thing, flat in zip(things, _keypoints(points, len(things)), strict=True):
             thing.keypoints = flat

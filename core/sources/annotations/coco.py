@@ -11,9 +11,11 @@ import msgspec
 from msgspec import Raw
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError, Rejected, UsageError
-from tfshard.core.label_map import told_apart
-from tfshard.core.recipe import Recipe
+from tfshard.core.base.errors import DataError, Rejected, UsageError
+from tfshard.core.base.text import text_of
+from tfshard.core.index.label_map import told_apart
+from tfshard.core.index.listing import Listing
+from tfshard.core.sources.annotations.detection import is_coco
 from tfshard.core.sources.annotations.entries import (
     BAD_ANNOTATION,
     NO_IMAGE,
@@ -26,10 +28,8 @@ from tfshard.core.sources.annotations.entries import (
 from tfshard.core.sources.annotations.files import content
 from tfshard.core.sources.annotations.locator import Locator
 from tfshard.core.sources.annotations.names import split_in, stem
-from tfshard.core.sources.annotations.signs import is_coco
-from tfshard.core.sources.listing import Listing
+from tfshard.core.sources.options import SourceSettings
 from tfshard.core.storage import File
-from tfshard.core.text import text_of
 
 Id = int | float | str | None
 
@@ -45,7 +45,7 @@ class _Image(msgspec.Struct, gc=False):
     height: Any = None
 
 
-class _Annotation(msgspec.Struct, omit_defaults=True, gc=False):
+class _CocoAnnotation(msgspec.Struct, omit_defaults=True, gc=False):
     image_id: Id = None
     category_id: Id = None
     bbox: Raw = _ABSENT
@@ -62,17 +62,17 @@ class _Category(msgspec.Struct):
 
 class _Coco(msgspec.Struct):
     images: list[_Image]
-    annotations: list[_Annotation] | None = None
+    annotations: list[_CocoAnnotation] | None = None
     categories: list[_Category] | None = None
 
 
 def read_documents(
-    listings: Sequence[Listing], recipe: Recipe, locator: Locator, remarks: Remarks
+    listings: Sequence[Listing], settings: SourceSettings, locator: Locator, remarks: Remarks
 ) -> list[Document]:
     files = [(listing, file) for listing in listings for file in _annotation_files(listing, remarks)]
     documents = []
     for listing, file in files:
-        document = _read(file, recipe.detection.masks, remarks)
+        document = _read(file, settings.detection.masks, remarks)
         place = file.path.split("/")[-2:] if listing.is_file else [file.name]
         split = listing.split or (None if listing.is_file and len(files) == 1 else split_in("/".join(place)))
         for entry in document.entries:
@@ -133,10 +133,10 @@ def _read(file: File, masks: bool, remarks: Remarks) -> Document:
 
 
 def _grouped(
-    annotations: Sequence[_Annotation], document: Document, masks: bool
-) -> dict[int | str | None, Sequence[_Annotation]]:
+    annotations: Sequence[_CocoAnnotation], document: Document, masks: bool
+) -> dict[int | str | None, Sequence[_CocoAnnotation]]:
     """Each image's annotations, less the polygons that nothing will need."""
-    groups: dict[Id, list[_Annotation]] = {}
+    groups: dict[Id, list[_CocoAnnotation]] = {}
     for annotation in annotations:
         # Nothing shorter than [0,0,1,1] is a box, and then the polygon has to give one.
         if not masks and len(annotation.bbox) > 8:
@@ -147,7 +147,7 @@ def _grouped(
             groups[annotation.image_id] = [annotation]
         else:
             group.append(annotation)
-    merged: dict[int | str | None, Sequence[_Annotation]] = {}
+    merged: dict[int | str | None, Sequence[_CocoAnnotation]] = {}
     for id_, group in groups.items():
         key = _plain(id_)
         merged[key] = [*merged[key], *group] if key in merged else group

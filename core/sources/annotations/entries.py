@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from tfshard.core.errors import Rejected
+from tfshard.core.base.errors import Rejected
 from tfshard.core.sources.annotations.options import BoxFormat
 from tfshard.core.storage import File
 
@@ -20,7 +20,7 @@ class RunLengths(msgspec.Struct):
     size: tuple[int, int]
 
 
-class Thing(msgspec.Struct, omit_defaults=True, gc=False):
+class Annotation(msgspec.Struct, omit_defaults=True, gc=False):
     """One object, as its source states it. The JSON keys are COCO's, whose values are copied unparsed."""
 
     label: str = msgspec.field(name="category_id")
@@ -31,7 +31,7 @@ class Thing(msgspec.Struct, omit_defaults=True, gc=False):
     segmentation: list[list[float] | float] | RunLengths | None = None
 
 
-_THINGS = msgspec.json.Decoder(list[Thing], strict=False)
+_THINGS = msgspec.json.Decoder(list[Annotation], strict=False)
 pack = msgspec.json.Encoder().encode
 
 
@@ -65,7 +65,7 @@ class Entry(msgspec.Struct, gc=False):
     problem: Rejected | None = None
     hashed_as: str | None = None
 
-    def things(self) -> list[Thing]:
+    def things(self) -> list[Annotation]:
         try:
             return _THINGS.decode(self.packed)
         except msgspec.DecodeError as error:

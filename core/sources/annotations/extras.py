@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 from tfshard.core.sources.annotations.entries import Entry, Remarks
 
 _NUMBERS = (int, float, np.number, np.bool_)

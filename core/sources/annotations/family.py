@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from tfshard.core.errors import UsageError
-from tfshard.core.recipe import Recipe
-from tfshard.core.sources.annotations import signs
+from tfshard.core.base.errors import UsageError
+from tfshard.core.index.listing import Listing
+from tfshard.core.sources.annotations import detection
 from tfshard.core.sources.annotations.files import unzipped
 from tfshard.core.sources.annotations.keys import plainly_boxes
 from tfshard.core.sources.images.names import has_image_name
-from tfshard.core.sources.listing import Listing
+from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.source import Source
 from tfshard.core.storage import File
 
@@ -30,8 +30,8 @@ _ANNOTATION_SUFFIXES = (
 _MOST_GLIMPSES = 4
 
 
-def detect(listings: Sequence[Listing], recipe: Recipe) -> str | None:
-    found = {name for listing in listings for name in _formats_in(unzipped(listing), recipe)}
+def detect(listings: Sequence[Listing], settings: SourceSettings) -> str | None:
+    found = {name for listing in listings for name in _formats_in(unzipped(listing), settings)}
     # A CSV beside other annotations was made from them, and holds less.
     found = found - {"boxes"} or found
     if len(found) > 1:
@@ -40,8 +40,8 @@ def detect(listings: Sequence[Listing], recipe: Recipe) -> str | None:
         )
     if found:
         return found.pop()
-    if given := recipe.detection.given():
-        if recipe.detection.box_format or recipe.detection.annotation_keys:
+    if given := settings.detection.given():
+        if settings.detection.box_format or settings.detection.annotation_keys:
             return "boxes"
         raise UsageError(
             f"{given[0]} is for detection annotations, and none were found in the source. "
@@ -50,27 +50,27 @@ def detect(listings: Sequence[Listing], recipe: Recipe) -> str | None:
     return None
 
 
-def open_source(format: str, listings: Sequence[Listing], recipe: Recipe) -> Source:
+def open_source(format: str, listings: Sequence[Listing], settings: SourceSettings) -> Source:
     from tfshard.core.sources.annotations.source import AnnotationSource
 
-    _refuse_unusable(format, recipe)
+    _refuse_unusable(format, settings)
     if format != "boxes" and any(listing.value is not None for listing in listings):
         raise UsageError(f"--format {format} is read from files. For data in memory use --format boxes.")
-    return AnnotationSource(format, list(map(unzipped, listings)), recipe)
+    return AnnotationSource(format, list(map(unzipped, listings)), settings)
 
 
-def _refuse_unusable(format: str, recipe: Recipe) -> None:
-    usable = recipe.tables.DIALECT if format == "boxes" else ()
-    flags = [flag for flag in recipe.tables.given() if flag not in usable] + recipe.images.given()
-    flags += ["--layout"] * (recipe.pictures.layout != "standard")
-    flags += ["--masks"] * (recipe.detection.masks and format not in ("coco", "yolo"))
-    flags += ["--annotation-keys"] * bool(recipe.detection.annotation_keys and format != "boxes")
-    flags += ["--label"] * bool(recipe.source.label and format != "boxes")
+def _refuse_unusable(format: str, settings: SourceSettings) -> None:
+    usable = settings.tables.DIALECT if format == "boxes" else ()
+    flags = [flag for flag in settings.tables.given() if flag not in usable] + settings.images.given()
+    flags += ["--layout"] * (settings.pictures.layout != "standard")
+    flags += ["--masks"] * (settings.detection.masks and format not in ("coco", "yolo"))
+    flags += ["--annotation-keys"] * bool(settings.detection.annotation_keys and format != "boxes")
+    flags += ["--label"] * bool(settings.source.label and format != "boxes")
     if flags:
         raise UsageError(f"{flags[0]} does not apply to {format} annotations. Leave it out.")
 
 
-def _formats_in(listing: Listing, recipe: Recipe) -> list[str]:
+def _formats_in(listing: Listing, settings: SourceSettings) -> list[str]:
     if listing.value is not None:
         return ["boxes"] * plainly_boxes(_keys_in(listing.value))
     files = [file for file in listing.files if file.name.lower().endswith(_ANNOTATION_SUFFIXES)]
@@ -83,23 +83,23 @@ def _formats_in(listing: Listing, recipe: Recipe) -> list[str]:
         fitting = sorted((f for f in files if f.name.lower().endswith(suffixes)), key=lambda f: -f.size)
         return any(map(shows, fitting[: _MOST_GLIMPSES if with_images else 1]))
 
-    yolo = (with_images or listing.is_file) and some((".yaml", ".yml"), signs.is_yolo_config)
+    yolo = (with_images or listing.is_file) and some((".yaml", ".yml"), detection.is_yolo_config)
     formats = {
-        "coco": some(".json", signs.is_coco),
-        "voc": some(".xml", signs.is_voc),
-        "yolo": yolo or (with_images and signs.has_yolo_labels(listing.files, _MOST_GLIMPSES)),
+        "coco": some(".json", detection.is_coco),
+        "voc": some(".xml", detection.is_voc),
+        "yolo": yolo or (with_images and detection.has_yolo_labels(listing.files, _MOST_GLIMPSES)),
     }
     if found := [name for name, seen in formats.items() if seen]:
         return found
-    if with_images and some(".xml", signs.is_cvat_xml):
+    if with_images and some(".xml", detection.is_cvat_xml):
         raise UsageError(
             f"{listing.root} has annotations in CVAT's own XML, which cannot be read. Export them as COCO, "
             "Pascal VOC or YOLO, or convert the images alone with --format images."
         )
-    if with_images and some((".csv", ".tsv"), signs.names_corners):
+    if with_images and some((".csv", ".tsv"), detection.names_corners):
         return ["boxes"]
     tables = tuple(set(_ANNOTATION_SUFFIXES) - {".xml", ".yaml", ".yml", ".txt"})
-    return ["boxes"] * some(tables, lambda file: signs.has_boxes(file, recipe.tables))
+    return ["boxes"] * some(tables, lambda file: detection.has_boxes(file, settings.tables))
 
 
 def _keys_in(value: object) -> list[str]:

@@ -6,9 +6,9 @@ import tempfile
 from collections.abc import Iterator, Sequence
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError, Rejected
+from tfshard.core.base.errors import DataError, Rejected
+from tfshard.core.index.listing import Listing, is_hidden
 from tfshard.core.sources.images.parts import Part, read_all
-from tfshard.core.sources.listing import Listing, is_hidden
 from tfshard.core.storage import File
 
 

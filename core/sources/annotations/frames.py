@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tfshard.core.imaging.picture import Picture
+from tfshard.core.media.image.picture import Picture
 from tfshard.core.sources.annotations.options import BoxFrame
 
 WRONG_SIZE = "stated image size replaced by the real one"

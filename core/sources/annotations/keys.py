@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from tfshard.core.errors import UsageError, nearest
-from tfshard.core.recipe import Recipe
+from tfshard.core.base.errors import UsageError, nearest
 from tfshard.core.sources.annotations.options import ROLES, BoxFormat
+from tfshard.core.sources.options import SourceSettings
 
 _USUAL = {
     "image_path": (
@@ -54,9 +54,9 @@ def plainly_boxes(names: Collection[str]) -> bool:
     )
 
 
-def keys_of(names: Collection[str], recipe: Recipe, path: str) -> Keys:
-    given = ({"class_ids": recipe.source.label} if recipe.source.label else {}) | dict(
-        recipe.detection.annotation_keys
+def keys_of(names: Collection[str], settings: SourceSettings, path: str) -> Keys:
+    given = ({"class_ids": settings.source.label} if settings.source.label else {}) | dict(
+        settings.detection.annotation_keys
     )
     boxes = given.pop("gt_boxes", None)
     named = () if boxes is None else (boxes,) if boxes in names else tuple(map(str.strip, boxes.split(",")))

@@ -7,12 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError, Rejected, UsageError
+from tfshard.core.base.errors import DataError, Rejected, UsageError
+from tfshard.core.index.listing import Listing
 from tfshard.core.sources.annotations.entries import NO_IMAGE, Entry
 from tfshard.core.sources.annotations.names import is_absolute, stem
 from tfshard.core.sources.images.names import has_image_name
 from tfshard.core.sources.images.parts import Part
-from tfshard.core.sources.listing import Listing
 from tfshard.core.storage import File
 
 BY_BASE_NAME = "image found by its base name"

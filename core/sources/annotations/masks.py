@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfshard.core.errors import Rejected
+from tfshard.core.base.errors import Rejected
 from tfshard.core.sources.annotations.entries import BAD_ANNOTATION, RunLengths
 
 Mask = NDArray[np.uint8]

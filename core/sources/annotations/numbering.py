@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tfshard.core.classes import Classes
-from tfshard.core.errors import DataError
-from tfshard.core.label_map import LabelMap
+from tfshard.core.base.errors import DataError
+from tfshard.core.index.classes import Classes
+from tfshard.core.index.label_map import LabelMap
 from tfshard.core.sources.annotations.entries import Document, Remarks
 
 _BACKGROUND = re.compile(r"_*background_*", re.IGNORECASE)

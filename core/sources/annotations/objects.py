@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfshard.core.errors import Rejected
-from tfshard.core.imaging.objects import Objects
+from tfshard.core.base.errors import Rejected
+from tfshard.core.media.image.objects import Objects
 from tfshard.core.sources.annotations.boxes import Boxes, in_wrong_unit, is_relative, repair, to_corners
-from tfshard.core.sources.annotations.entries import BAD_ANNOTATION, Entry, Thing
+from tfshard.core.sources.annotations.entries import BAD_ANNOTATION, Annotation, Entry
 from tfshard.core.sources.annotations.masks import box_around, mask_of, outline_of
 from tfshard.core.sources.annotations.numbering import Numbering
 from tfshard.core.sources.annotations.options import BoxFormat
@@ -80,7 +80,7 @@ class ObjectMaker:
             raise Rejected(UNKNOWN_LABEL, f'"{label}" is not in the label map; {hint}')
         return class_of[label]
 
-    def _corners(self, things: Sequence[Thing], size: Size, scale: Size) -> Boxes:
+    def _corners(self, things: Sequence[Annotation], size: Size, scale: Size) -> Boxes:
         boxed = np.array([bool(thing.bbox) for thing in things], bool)
         if any(len(thing.bbox) != 4 if thing.bbox else not thing.segmentation for thing in things):
             raise Rejected(BAD_ANNOTATION, "an object has neither a box of four numbers nor a polygon")
@@ -98,7 +98,7 @@ class ObjectMaker:
             corners[at] = box_around(outline_of(things[at].segmentation or [], scale), size)
         return corners
 
-    def _keypoints(self, things: Sequence[Thing], scale: Size) -> NDArray[np.float64]:
+    def _keypoints(self, things: Sequence[Annotation], scale: Size) -> NDArray[np.float64]:
         points = np.zeros((len(things), self.keypoints, 3))
         for row, thing in zip(points, things, strict=True):
             flat = np.array(thing.keypoints or (), np.float64)
@@ -108,7 +108,7 @@ class ObjectMaker:
         return points
 
 
-def _masks(things: Sequence[Thing], size: Size, scale: Size, repairs: Counter[str]) -> NDArray[np.uint8]:
+def _masks(things: Sequence[Annotation], size: Size, scale: Size, repairs: Counter[str]) -> NDArray[np.uint8]:
     masks = np.zeros((len(things), size[1], size[0]), np.uint8)
     for mask, thing in zip(masks, things, strict=True):
         if thing.segmentation:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tfshard.core.errors import UsageError, nearest
-from tfshard.core.settings import Pairs, Settings, option
+from tfshard.core.base.errors import UsageError, nearest
+from tfshard.core.base.settings import Pairs, Settings, option
 
 BoxFormat = Literal[
     "xyxy", "yxyx", "xywh", "center_xywh", "rel_xyxy", "rel_yxyx", "rel_xywh", "rel_center_xywh"

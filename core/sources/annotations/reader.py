@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tfshard.core.batch import Batch, Record, Ref
-from tfshard.core.errors import Rejected
-from tfshard.core.hashing import hash_text
-from tfshard.core.imaging.options import PictureOptions
-from tfshard.core.imaging.picture import open_picture
+from tfshard.core.base.errors import Rejected
+from tfshard.core.base.hashing import hash_text
+from tfshard.core.media.image.options import PictureOptions
+from tfshard.core.media.image.picture import open_picture
+from tfshard.core.records.batch import Batch, Record, Ref
 from tfshard.core.sources.annotations.entries import Entry
 from tfshard.core.sources.annotations.files import contents
 from tfshard.core.sources.annotations.frames import frame_of

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfshard.core import storage
-from tfshard.core.errors import Rejected, UsageError
-from tfshard.core.recipe import Recipe
+from tfshard.core.base.errors import Rejected, UsageError
+from tfshard.core.base.text import text_of
+from tfshard.core.index.listing import Listing
 from tfshard.core.records.arrow_types import python_columns
+from tfshard.core.sources.annotations.detection import has_boxes
 from tfshard.core.sources.annotations.entries import BAD_ANNOTATION, Remarks
 from tfshard.core.sources.annotations.files import as_plain_file, content
-from tfshard.core.sources.annotations.signs import has_boxes
-from tfshard.core.sources.listing import Listing
+from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.tables import whole
 from tfshard.core.storage import File
-from tfshard.core.text import text_of
 
 IN_MEMORY = "the source"
 
@@ -49,13 +49,15 @@ class Rows:
         return storage.parent(self.file.path) if self.file else storage.absolute(".")
 
 
-def rows_of(listing: Listing, recipe: Recipe, remarks: Remarks) -> Iterator[Rows]:
+def rows_of(listing: Listing, settings: SourceSettings, remarks: Remarks) -> Iterator[Rows]:
     if listing.value is not None:
         yield _from_value(listing.value)
         return
     tables = [file for file in listing.files if listing.is_file or whole.is_table(file)]
     files = (
-        tables if len(tables) == 1 else [file for file in tables if has_boxes(file, recipe.tables)] or tables
+        tables
+        if len(tables) == 1
+        else [file for file in tables if has_boxes(file, settings.tables)] or tables
     )
     if not files:
         raise UsageError(f"there is no CSV or JSON file of boxes in {listing.root}. Name it as the source.")
@@ -65,7 +67,7 @@ def rows_of(listing: Listing, recipe: Recipe, remarks: Remarks) -> Iterator[Rows
         )
     for file in files:
         with as_plain_file(file) as plain:
-            read = whole.read_table(plain, recipe.tables)
+            read = whole.read_table(plain, settings.tables)
         remarks.notes += read.notes
         broken = {reject.number: Rejected(reject.reason, reject.detail) for reject in read.rejects}
         cells = _cells_on(file, broken) if broken and read.unit == "line" else {}

@@ -8,12 +8,11 @@ import pickle
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from tfshard.core.batch import Ref
-from tfshard.core.errors import DataError, UsageError
-from tfshard.core.hashing import digest, shuffled_order
-from tfshard.core.imaging.chain import picture_chain
-from tfshard.core.label_map import LABEL_MAP, read_label_map, to_pbtxt
-from tfshard.core.recipe import Recipe
+from tfshard.core.base.errors import DataError, UsageError
+from tfshard.core.base.hashing import digest, shuffled_order
+from tfshard.core.index.label_map import LABEL_MAP, read_label_map, to_pbtxt
+from tfshard.core.index.listing import Listing
+from tfshard.core.records.batch import Ref
 from tfshard.core.sources.annotations.box_check import check_box_format
 from tfshard.core.sources.annotations.entries import Document, Entry, Remarks
 from tfshard.core.sources.annotations.locator import Locator
@@ -24,8 +23,9 @@ from tfshard.core.sources.annotations.splitting import assign_splits
 from tfshard.core.sources.annotations.trainers import reader_settings
 from tfshard.core.sources.images.names import has_image_name
 from tfshard.core.sources.images.parts import why_shadowed
-from tfshard.core.sources.listing import Listing
+from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.source import Source, SourceInfo
+from tfshard.core.steps.image.chain import picture_chain
 from tfshard.core.steps.step import Step
 from tfshard.core.storage import File
 
@@ -35,16 +35,16 @@ _PARSERS = {"coco": "coco", "voc": "voc", "yolo": "yolo", "boxes": "box_rows"}
 
 
 class AnnotationSource(Source):
-    def __init__(self, format: str, listings: Sequence[Listing], recipe: Recipe) -> None:
-        options, remarks = recipe.detection, Remarks()
+    def __init__(self, format: str, listings: Sequence[Listing], settings: SourceSettings) -> None:
+        options, remarks = settings.detection, Remarks()
         label_map = read_label_map(options.label_map) if options.label_map else None
         parser = importlib.import_module(f"{__package__}.{_PARSERS[format]}")
         with _collector_paused():
             documents = parser.read_documents(
-                listings, recipe, Locator(listings, recipe.source.root), remarks
+                listings, settings, Locator(listings, settings.source.root), remarks
             )
-            box_formats = {check_box_format(document, recipe, remarks) for document in documents}
-            self._keys, self._entries = _in_order(documents, recipe, remarks)
+            box_formats = {check_box_format(document, settings, remarks) for document in documents}
+            self._keys, self._entries = _in_order(documents, settings, remarks)
         for file in (file for listing in listings for file in listing.shadowed if _is_input(file)):
             self._keys.append(f"{file.name}//earlier {len(self._keys)}")
             self._entries.append(
@@ -52,11 +52,11 @@ class AnnotationSource(Source):
             )
         if len(box_formats) > 1:
             raise UsageError("the sources write their boxes in different ways. Convert them apart.")
-        numbering = number_classes(documents, label_map, recipe.known_classes, remarks)
+        numbering = number_classes(documents, label_map, settings.known_classes, remarks)
         keypoints = max(document.keypoints for document in documents)
         maker = ObjectMaker(format, box_formats.pop(), numbering, keypoints, options.masks)
-        self._pictures = recipe.pictures
-        self.reader = AnnotationReader(recipe.pictures, options.box_frame, maker)
+        self._pictures = settings.pictures
+        self.reader = AnnotationReader(settings.pictures, options.box_frame, maker)
         meanings = {label: numbering.class_of.get(label) for each in documents for label in each.used}
         self._remapped = {label: name for label, name in meanings.items() if label != name}
         splits = {str(entry.split) for entry in self._entries}
@@ -69,7 +69,11 @@ class AnnotationSource(Source):
             classes=numbering.classes,
             resolved={"box_format": maker.box_format, "keypoints": keypoints},
             files={LABEL_MAP: to_pbtxt(numbering.classes)},
-            notes=(found, *dict.fromkeys(remarks.notes), *reader_settings(recipe, numbering.classes, splits)),
+            notes=(
+                found,
+                *dict.fromkeys(remarks.notes),
+                *reader_settings(settings, numbering.classes, splits),
+            ),
             warnings=tuple(dict.fromkeys(remarks.warnings)),
         )
 
@@ -96,7 +100,7 @@ class AnnotationSource(Source):
 
 
 def _in_order(
-    documents: Sequence[Document], recipe: Recipe, remarks: Remarks
+    documents: Sequence[Document], settings: SourceSettings, remarks: Remarks
 ) -> tuple[list[str], list[Entry]]:
     entries = [entry for document in documents for entry in document.entries]
     if not entries:
@@ -104,12 +108,12 @@ def _in_order(
     keys = _unique_keys(entries)
     order = (
         range(len(entries))
-        if recipe.splits.shuffle is False
-        else shuffled_order(keys, recipe.splits.seed).tolist()
+        if settings.splits.shuffle is False
+        else shuffled_order(keys, settings.splits.seed).tolist()
     )
-    order = order[: recipe.source.limit]
+    order = order[: settings.source.limit]
     chosen = [entries[at] for at in order]
-    assign_splits(chosen, recipe.splits, remarks)
+    assign_splits(chosen, settings.splits, remarks)
     return [keys[at] for at in order], chosen
 
 

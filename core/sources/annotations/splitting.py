@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tfshard.core.errors import Rejected, UsageError, nearest
-from tfshard.core.hashing import hash_texts
+from tfshard.core.base.errors import Rejected, UsageError, nearest
+from tfshard.core.base.hashing import hash_texts
+from tfshard.core.base.units import counted
+from tfshard.core.index.splits import DEFAULT_SPLIT, SPLIT_NAME, SplitOptions, assign, group_in
+from tfshard.core.records.batch import Assignment
 from tfshard.core.sources.annotations.entries import Entry, Remarks
-from tfshard.core.splits import DEFAULT_SPLIT, SPLIT_NAME, Assignment, SplitOptions, assign, group_in
-from tfshard.core.units import counted
 
 
 def assign_splits(entries: Sequence[Entry], options: SplitOptions, remarks: Remarks) -> None:

@@ -3,21 +3,21 @@
 from collections.abc import Collection
 
 from tfshard.core import storage
-from tfshard.core.classes import Classes
-from tfshard.core.label_map import LABEL_MAP
-from tfshard.core.recipe import Recipe
-from tfshard.core.splits import DEFAULT_SPLIT
+from tfshard.core.index.classes import Classes
+from tfshard.core.index.label_map import LABEL_MAP
+from tfshard.core.index.splits import DEFAULT_SPLIT
+from tfshard.core.sources.options import SourceSettings
 
 
-def reader_settings(recipe: Recipe, classes: Classes, splits: Collection[str]) -> list[str]:
+def reader_settings(settings: SourceSettings, classes: Classes, splits: Collection[str]) -> list[str]:
     """Lines for the summary. The first two trainers count classes by the largest id, not by how many."""
     keras = f'Keras: split.load(supervised=True, box_format="xyxy"), num_classes={len(classes)}'
-    if recipe.pictures.image_format == "raw":
+    if settings.pictures.image_format == "raw":
         return [keras]
-    folder, largest, masks = recipe.output or "OUT", max(classes.ids, default=0), recipe.detection.masks
+    folder, largest, masks = settings.output or "OUT", max(classes.ids, default=0), settings.detection.masks
     split = DEFAULT_SPLIT if DEFAULT_SPLIT in splits else min(splits)
     shards, label_map = storage.join(folder, f"{split}-?????-of-*"), storage.join(folder, LABEL_MAP)
-    if recipe.sharding.compression == "none":
+    if settings.compression == "none":
         file_type = "tfrecord"
         api = f'input_path: "{shards}" label_map_path: "{label_map}" num_classes: {largest}'
         api += " load_instance_masks: true mask_type: PNG_MASKS" * masks

@@ -10,15 +10,17 @@ from xml.parsers import expat
 import numpy as np
 
 from tfshard.core import storage
-from tfshard.core.errors import Rejected, UsageError
-from tfshard.core.recipe import Recipe
+from tfshard.core.base.errors import Rejected, UsageError
+from tfshard.core.base.text import lines_of, text_of
+from tfshard.core.base.units import counted
+from tfshard.core.index.listing import Listing
 from tfshard.core.sources.annotations.entries import (
     BAD_ANNOTATION,
     NO_IMAGE,
+    Annotation,
     Document,
     Entry,
     Remarks,
-    Thing,
     pack,
     stated_size,
 )
@@ -26,10 +28,8 @@ from tfshard.core.sources.annotations.files import content, contents
 from tfshard.core.sources.annotations.locator import Locator
 from tfshard.core.sources.annotations.names import split_called, split_in, stem
 from tfshard.core.sources.images.names import has_image_name
-from tfshard.core.sources.listing import Listing
+from tfshard.core.sources.options import SourceSettings
 from tfshard.core.storage import File
-from tfshard.core.text import lines_of, text_of
-from tfshard.core.units import counted
 
 BY_XML_NAME = "image found by the name of its XML file"
 
@@ -40,7 +40,7 @@ _IN_ANNOTATIONS = re.compile(r"(.*)/annotations(/.*)?", re.IGNORECASE)
 
 
 def read_documents(
-    listings: Sequence[Listing], recipe: Recipe, locator: Locator, remarks: Remarks
+    listings: Sequence[Listing], settings: SourceSettings, locator: Locator, remarks: Remarks
 ) -> list[Document]:
     documents = []
     for listing in listings:
@@ -112,7 +112,7 @@ def _read_objects(root: Element, entry: Entry, document: Document) -> None:
     document.used.update(thing.label for thing in things)
 
 
-def _thing(element: Element, number: int) -> Thing:
+def _thing(element: Element, number: int) -> Annotation:
     if not (name := _text(element, "name")):
         raise Rejected(BAD_ANNOTATION, f"object {number} has no name")
     values = []
@@ -123,7 +123,7 @@ def _thing(element: Element, number: int) -> Thing:
         except ValueError:
             cause = f'has the {corner} "{text}", which is not a number' if text else f"has no {corner}"
             raise Rejected(BAD_ANNOTATION, f"object {number} ({name}) {cause}") from None
-    return Thing(name, values)
+    return Annotation(name, values)
 
 
 def _text(element: Element, path: str) -> str:

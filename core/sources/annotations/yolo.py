@@ -5,32 +5,32 @@ import re
 from collections.abc import Sequence
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError, Rejected
-from tfshard.core.recipe import Recipe
+from tfshard.core.base.errors import DataError, Rejected
+from tfshard.core.base.text import text_of
+from tfshard.core.base.units import counted
+from tfshard.core.index.listing import Listing
+from tfshard.core.sources.annotations.detection import is_yolo_labels
 from tfshard.core.sources.annotations.entries import (
     BAD_ANNOTATION,
     NO_IMAGE,
+    Annotation,
     Document,
     Entry,
     Remarks,
-    Thing,
     pack,
 )
 from tfshard.core.sources.annotations.files import contents
 from tfshard.core.sources.annotations.locator import Locator
 from tfshard.core.sources.annotations.names import stem
-from tfshard.core.sources.annotations.signs import is_yolo_labels
 from tfshard.core.sources.annotations.yolo_layout import Layout, label_paths, layout_of
-from tfshard.core.sources.listing import Listing
+from tfshard.core.sources.options import SourceSettings
 from tfshard.core.storage import File
-from tfshard.core.text import text_of
-from tfshard.core.units import counted
 
 EXTRA_NUMBER = "score or track id after a box left out"
 
 
 def read_documents(
-    listings: Sequence[Listing], recipe: Recipe, locator: Locator, remarks: Remarks
+    listings: Sequence[Listing], settings: SourceSettings, locator: Locator, remarks: Remarks
 ) -> list[Document]:
     return [_read(listing, locator, remarks) for listing in listings]
 
@@ -109,7 +109,7 @@ def _words(line: str) -> list[str]:
     return line.replace(",", "." if re.search(r"\d\s+\d", line) else " ").split()
 
 
-def _thing(words: list[str], entry: Entry, keypoints: tuple[int, int], name_of: dict[int, str]) -> Thing:
+def _thing(words: list[str], entry: Entry, keypoints: tuple[int, int], name_of: dict[int, str]) -> Annotation:
     try:
         index, *values = map(float, words)
     except ValueError:
@@ -124,11 +124,11 @@ def _thing(words: list[str], entry: Entry, keypoints: tuple[int, int], name_of: 
         points = [values[at : at + numbers] for at in range(4, len(values), numbers)]
         # Without a flag, a point at 0, 0 is one that was not labelled.
         flagged = [point if numbers == 3 else [*point, 2 * any(point)] for point in points]
-        return Thing(label, values[:4], keypoints=[value for point in flagged for value in point])
+        return Annotation(label, values[:4], keypoints=[value for point in flagged for value in point])
     if len(values) in (4, 5):
         entry.repairs += (EXTRA_NUMBER,) * (len(values) - 4)
-        return Thing(label, values[:4])
+        return Annotation(label, values[:4])
     if count or len(values) < 6 or len(values) % 2:
         shape = f"a box and {count} keypoints" if count else "a box or a polygon"
         raise ValueError(f"{len(values)} numbers after the class are not {shape}")
-    return Thing(label, segmentation=[values])
+    return Annotation(label, segmentation=[values])

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError, UsageError
-from tfshard.core.label_map import load_yaml, named_ids, parse_label_map
+from tfshard.core.base.errors import DataError, UsageError
+from tfshard.core.base.text import lines_of, text_of
+from tfshard.core.base.units import counted
+from tfshard.core.index.label_map import load_yaml, named_ids, parse_label_map
+from tfshard.core.index.listing import Listing, is_hidden
+from tfshard.core.sources.annotations.detection import is_name_list, is_yolo_config
 from tfshard.core.sources.annotations.entries import Remarks
 from tfshard.core.sources.annotations.files import content
 from tfshard.core.sources.annotations.locator import Locator, normal
 from tfshard.core.sources.annotations.names import is_absolute, split_called, split_in, stem
-from tfshard.core.sources.annotations.signs import is_name_list, is_yolo_config
 from tfshard.core.sources.images.names import has_image_name
-from tfshard.core.sources.listing import Listing, is_hidden
 from tfshard.core.storage import File
-from tfshard.core.text import lines_of, text_of
-from tfshard.core.units import counted
 
 
 @dataclass

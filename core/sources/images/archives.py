@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError, Rejected
+from tfshard.core.base.errors import DataError, Rejected
 from tfshard.core.sources.images.parts import Part
 from tfshard.core.sources.images.streams import DAMAGE, Stream, compression_of, reporting_damage
 from tfshard.core.storage import File

@@ -12,12 +12,12 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 from tfshard.core.sources.images import names
-from tfshard.core.sources.images.cursors import cursor
 from tfshard.core.sources.images.parts import Part
 from tfshard.core.sources.images.streams import Stream, reporting_damage
 from tfshard.core.storage import File
+from tfshard.core.storage.reader_cache import cursor
 
 _NAME_AND_EXTRA = struct.Struct("<26xHH")
 _CHECK_BYTES = 4 << 20

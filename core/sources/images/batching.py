@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from tfshard.core.batch import Batch, Inputs, Record, Reject
-from tfshard.core.errors import Rejected
-from tfshard.core.imaging.picture import Picture
-from tfshard.core.splits import Assignment
+from tfshard.core.base.errors import Rejected
+from tfshard.core.media.image.picture import Picture
+from tfshard.core.records.batch import Assignment, Batch, Inputs, Record, Reject
 
 BATCH_BYTES = 32 << 20
 """Every step may hold a copy of a batch's pixels, in every worker. A larger picture is a batch alone."""

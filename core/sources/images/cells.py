@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tfshard.core import storage
-from tfshard.core.documents import parse_json
-from tfshard.core.errors import Rejected
+from tfshard.core.base.documents import parse_json
+from tfshard.core.base.errors import Rejected
 from tfshard.core.records.arrow_types import usable
 from tfshard.core.sources.images import names
-from tfshard.core.sources.images.cursors import cursor
 from tfshard.core.sources.images.parts import Part
 from tfshard.core.sources.images.streams import reporting_damage
 from tfshard.core.storage import File
+from tfshard.core.storage.reader_cache import cursor
 
 _BATCH_BYTES = 4 << 20
 _BUFFER_BYTES = 1 << 20

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfshard.core.errors import DataError, UsageError
-from tfshard.core.features import Feature, Features
+from tfshard.core.base.errors import DataError, UsageError
+from tfshard.core.base.features import Feature, Features
 from tfshard.core.records.storable import FLOAT64
 from tfshard.core.sources.images.sheet import Sheet, is_empty, text_of
 from tfshard.core.sources.tables.names import chosen

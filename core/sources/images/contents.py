@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfshard.core import storage
-from tfshard.core.errors import Rejected
-from tfshard.core.sources.images.cursors import close_cursors
+from tfshard.core.base.errors import Rejected
+from tfshard.core.base.units import counted, size_text
 from tfshard.core.sources.images.inventory import Entry
 from tfshard.core.sources.images.parts import Part, place_of, read_all
 from tfshard.core.storage import File
-from tfshard.core.units import counted, size_text
+from tfshard.core.storage.reader_cache import close_cursors
 
 _AT_ONCE = 256
 _MOST_BYTES = 4_000_000_000

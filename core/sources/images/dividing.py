@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfshard.core.errors import Rejected, UsageError, nearest
-from tfshard.core.hashing import hash_texts
+from tfshard.core.base.errors import Rejected, UsageError, nearest
+from tfshard.core.base.hashing import hash_texts
+from tfshard.core.base.units import counted
+from tfshard.core.index.splits import DEFAULT_SPLIT, SplitOptions, assign, group_in
+from tfshard.core.records.batch import Assignment
 from tfshard.core.sources.images.contents import content_hashes
 from tfshard.core.sources.images.inventory import Entry, Inventory
 from tfshard.core.sources.images.names import file_name
-from tfshard.core.splits import DEFAULT_SPLIT, Assignment, SplitOptions, assign, group_in
-from tfshard.core.units import counted
 
 _ENOUGH_NAMES = 1000
 """With fewer distinct names than this, repeated names make the shares noticeably rough."""

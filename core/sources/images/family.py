@@ -4,13 +4,12 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tfshard.core.errors import DataError, UsageError
-from tfshard.core.recipe import Recipe
+from tfshard.core.base.errors import DataError, UsageError
+from tfshard.core.index.listing import Listing
 from tfshard.core.sources.images import lists, memory, names
 from tfshard.core.sources.images.array_sheets import array_sheets
 from tfshard.core.sources.images.arrays import is_array_file
 from tfshard.core.sources.images.choosing import kept_columns
-from tfshard.core.sources.images.cursors import close_cursors
 from tfshard.core.sources.images.finder import Finder
 from tfshard.core.sources.images.folders import folder_inventory
 from tfshard.core.sources.images.inventory import Inventory
@@ -20,8 +19,9 @@ from tfshard.core.sources.images.rows import sheet_inventory
 from tfshard.core.sources.images.sheet import Sheet
 from tfshard.core.sources.images.source import ImageSource
 from tfshard.core.sources.images.trees import holds_archives
-from tfshard.core.sources.listing import Listing
+from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.source import Source
+from tfshard.core.storage.reader_cache import close_cursors
 
 FORMATS = ("images", "image-table", "arrays")
 
@@ -29,7 +29,7 @@ _SNIFFED = 20
 _GLIMPSED_ROWS = 100
 
 
-def detect(listings: Sequence[Listing], recipe: Recipe) -> str | None:
+def detect(listings: Sequence[Listing], settings: SourceSettings) -> str | None:
     others = [listing for listing in listings if not holds_images(listing)]
     if len(others) < len(listings):
         # A list may be given beside the folder of its images.
@@ -39,16 +39,16 @@ def detect(listings: Sequence[Listing], recipe: Recipe) -> str | None:
         return "arrays"
     if any(map(is_array_file, first.files)) and not any(names.is_table_name(f.name) for f in first.files):
         return "arrays"
-    sheet = _glimpse(first, recipe)
-    if sheet and (expects_images(recipe) or picture_columns(sheet, recipe, Finder(None))):
+    sheet = _glimpse(first, settings)
+    if sheet and (expects_images(settings) or picture_columns(sheet, settings, Finder(None))):
         return "image-table"
     return None
 
 
-def open_source(format: str, listings: Sequence[Listing], recipe: Recipe) -> Source:
-    refuse_unused(format, recipe)
+def open_source(format: str, listings: Sequence[Listing], settings: SourceSettings) -> Source:
+    refuse_unused(format, settings)
     try:
-        return ImageSource(format, _inventory(format, listings, recipe), recipe, _reopen)
+        return ImageSource(format, _inventory(format, listings, settings), settings, _reopen)
     finally:
         close_cursors()
 
@@ -66,27 +66,27 @@ def holds_images(listing: Listing) -> bool:
     return not tables and sum(map(names.is_image, sample)) * 2 > len(sample)
 
 
-def _glimpse(listing: Listing, recipe: Recipe) -> Sheet | None:
+def _glimpse(listing: Listing, settings: SourceSettings) -> Sheet | None:
     if listing.value is not None:
         sheet = memory.memory_sheet(listing.value, listing.split, _GLIMPSED_ROWS)
     else:
         try:
             tables = lists.tables_in(listing)
-            sheet = lists.glimpse(tables[0], listing.split, recipe.tables) if tables else None
+            sheet = lists.glimpse(tables[0], listing.split, settings.tables) if tables else None
         except DataError:  # the tables' own reader says more of what is wrong
             return None
-    if sheet and not expects_images(recipe):
+    if sheet and not expects_images(settings):
         # Names of images that are to be left out do not make it a list of images.
         with contextlib.suppress(UsageError):
             sheet.columns = {
-                name: sheet.columns[name] for name in kept_columns(recipe.tables, list(sheet.columns))
+                name: sheet.columns[name] for name in kept_columns(settings.tables, list(sheet.columns))
             }
     return sheet
 
 
-def _inventory(format: str, listings: Sequence[Listing], recipe: Recipe) -> Inventory:
+def _inventory(format: str, listings: Sequence[Listing], settings: SourceSettings) -> Inventory:
     if format == "images":
-        return folder_inventory(listings, recipe)
+        return folder_inventory(listings, settings)
     sheets = [_in_memory(listing) for listing in listings if listing.value is not None]
     on_disk = [listing for listing in listings if listing.value is None]
     beside = [listing for listing in on_disk if holds_images(listing)]
@@ -96,12 +96,12 @@ def _inventory(format: str, listings: Sequence[Listing], recipe: Recipe) -> Inve
         ]
         sheets += array_sheets(arrays)
     elif sheets or len(beside) < len(on_disk):
-        sheets += lists.table_sheets([each for each in on_disk if each not in beside], recipe.tables)
+        sheets += lists.table_sheets([each for each in on_disk if each not in beside], settings.tables)
     else:
-        sheets, beside = lists.table_sheets(on_disk, recipe.tables), []
+        sheets, beside = lists.table_sheets(on_disk, settings.tables), []
     if not sheets:
-        raise UsageError(f"there is no table in {recipe.sources[0].target}. Check the source, or --format.")
-    return sheet_inventory(sheets, recipe, Finder(recipe.source.root, beside))
+        raise UsageError(f"there is no table in {settings.sources[0].target}. Check the source, or --format.")
+    return sheet_inventory(sheets, settings, Finder(settings.source.root, beside))
 
 
 def _in_memory(listing: Listing) -> Sheet:
@@ -114,7 +114,7 @@ def _in_memory(listing: Listing) -> Sheet:
     return sheet
 
 
-def _reopen(recipe: Recipe) -> Source:
+def _reopen(settings: SourceSettings) -> Source:
     from tfshard.core.sources import registry
 
-    return registry.open_source(recipe)
+    return registry.open_source(settings)

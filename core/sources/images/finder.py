@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from tfshard.core import storage
-from tfshard.core.errors import Rejected, UsageError
+from tfshard.core.base.errors import Rejected, UsageError
+from tfshard.core.index.listing import Listing, Location, is_hidden, list_location
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.sheet import Sheet, words_of
 from tfshard.core.sources.images.trees import holds_archives, trees_of
-from tfshard.core.sources.listing import Listing, Location, is_hidden, list_location
 from tfshard.core.storage import File
 
 NOT_FOUND = "image not found"

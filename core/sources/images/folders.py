@@ -2,31 +2,31 @@
 
 from collections.abc import Sequence
 
-from tfshard.core.errors import UsageError
-from tfshard.core.recipe import Recipe
+from tfshard.core.base.errors import UsageError
+from tfshard.core.index.listing import Listing
 from tfshard.core.sources.images import masks, names
 from tfshard.core.sources.images.inventory import IMAGE, Entry, Inventory
 from tfshard.core.sources.images.layout import NOT_CLASSES, meanings
 from tfshard.core.sources.images.parts import why_shadowed
 from tfshard.core.sources.images.trees import Tree, left_out, trees_of
-from tfshard.core.sources.listing import Listing
+from tfshard.core.sources.options import SourceSettings
 from tfshard.core.storage import File
 
 
-def folder_inventory(listings: Sequence[Listing], recipe: Recipe) -> Inventory:
+def folder_inventory(listings: Sequence[Listing], settings: SourceSettings) -> Inventory:
     everything = trees_of(listings)
     trees = [tree for tree in everything if tree.images]
     others = [name for tree in everything for name in tree.others]
     if not trees:
         found = f", only {names.some_of(others)}" if others else ""
-        raise UsageError(f"there are no images in {recipe.sources[0].target}{found}. Check the source.")
+        raise UsageError(f"there are no images in {settings.sources[0].target}{found}. Check the source.")
     inventory = Inventory(notes=left_out(everything))
-    given = masks.given_masks(recipe)
+    given = masks.given_masks(settings)
     given_paths = {file.path for file in given}
     for tree in trees:
         images, beside = masks.separated([file for file in tree.images if file.path not in given_paths])
         siblings = [other for other in trees if other.split == tree.split]
-        entries = _entries(tree, images, siblings, recipe.images.class_folder, len(trees) > 1)
+        entries = _entries(tree, images, siblings, settings.images.class_folder, len(trees) > 1)
         if beside and not given:
             masks.pair(entries, beside, inventory)
         inventory.entries += entries

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from tfshard.core.classes import Classes
-from tfshard.core.errors import Rejected
-from tfshard.core.features import Features
+from tfshard.core.base.errors import Rejected
+from tfshard.core.base.features import Features
+from tfshard.core.index.classes import Classes
 from tfshard.core.storage import File
 
 IMAGE = "image"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfshard.core.errors import DataError, UsageError
+from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.sources.images.sheet import Sheet, is_empty, text_of
 
 Label = str | tuple[str, ...] | None

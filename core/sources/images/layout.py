@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
+from tfshard.core.index.splits import SPLIT_NAME
 from tfshard.core.sources.images.names import split_of_folder
-from tfshard.core.splits import SPLIT_NAME
 
 _Parts = tuple[str, ...]
 

@@ -9,13 +9,13 @@ from dataclasses import replace
 import pyarrow as pa
 
 from tfshard.core import storage
-from tfshard.core.errors import Rejected, UsageError
+from tfshard.core.base.errors import Rejected, UsageError
+from tfshard.core.index.listing import Listing
 from tfshard.core.records.arrow_types import python_values
 from tfshard.core.sources.images import cells, names
 from tfshard.core.sources.images.memory import columns_of
 from tfshard.core.sources.images.roles import names_files
 from tfshard.core.sources.images.sheet import Sheet
-from tfshard.core.sources.listing import Listing
 from tfshard.core.sources.tables import whole
 from tfshard.core.sources.tables.formats import format_of
 from tfshard.core.sources.tables.names import chosen

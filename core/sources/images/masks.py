@@ -4,14 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tfshard.core.errors import Rejected, UsageError
-from tfshard.core.recipe import Recipe
+from tfshard.core.base.errors import Rejected, UsageError
+from tfshard.core.base.units import counted
+from tfshard.core.index.listing import Location, list_location
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.inventory import Entry, Inventory
 from tfshard.core.sources.images.trees import trees_of
-from tfshard.core.sources.listing import Location, list_location
+from tfshard.core.sources.options import SourceSettings
 from tfshard.core.storage import File
-from tfshard.core.units import counted
 
 _IMAGE_FOLDER = re.compile(r"(?:^|/)(?:images?|imgs?|jpegimages)/", re.IGNORECASE)
 _MASK_FOLDER = re.compile(
@@ -22,13 +22,13 @@ _SUFFIX = re.compile(
 )
 
 
-def given_masks(recipe: Recipe) -> list[File]:
-    if not recipe.images.mask_folder:
+def given_masks(settings: SourceSettings) -> list[File]:
+    if not settings.images.mask_folder:
         return []
-    listing = list_location(Location(recipe.images.mask_folder), [recipe.output] if recipe.output else [])
+    listing = list_location(Location(settings.images.mask_folder), settings.written)
     found = [file for tree in trees_of([listing]) for file in tree.images]
     if not found:
-        raise UsageError(f"there are no images in {recipe.images.mask_folder}. Check --mask-folder.")
+        raise UsageError(f"there are no images in {settings.images.mask_folder}. Check --mask-folder.")
     return found
 
 

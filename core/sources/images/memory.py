@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfshard.core.errors import UsageError
-from tfshard.core.imaging.exposed import is_pillow, pillow_file
+from tfshard.core.base.errors import UsageError
+from tfshard.core.media.image.exposed import is_pillow, pillow_file
 from tfshard.core.records.arrow_types import python_values
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.array_sheets import sheet_of_arrays, values_of

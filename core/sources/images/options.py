@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tfshard.core.errors import UsageError
-from tfshard.core.settings import Settings, option
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.settings import Settings, option
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 from tfshard.core import storage
-from tfshard.core.errors import Rejected
+from tfshard.core.base.errors import Rejected
+from tfshard.core.base.units import size_text
 from tfshard.core.storage import File
-from tfshard.core.units import size_text
 
 Content = bytes | NDArray[Any]
 """An encoded image, or its pixels."""

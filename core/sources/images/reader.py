@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tfshard.core.batch import Batch, Record, Ref
-from tfshard.core.errors import Rejected
-from tfshard.core.features import Features
-from tfshard.core.imaging.options import PictureOptions
-from tfshard.core.imaging.picture import Picture, open_picture
+from tfshard.core.base.errors import Rejected
+from tfshard.core.base.features import Features
+from tfshard.core.media.image.options import PictureOptions
+from tfshard.core.media.image.picture import Picture, open_picture
+from tfshard.core.records.batch import Batch, Record, Ref
 from tfshard.core.sources.images.batching import batches
 from tfshard.core.sources.images.parts import Content, read_all
 from tfshard.core.storage import File

@@ -3,13 +3,13 @@
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
-from tfshard.core.errors import UsageError
-from tfshard.core.imaging.step import PictureStep
-from tfshard.core.recipe import Recipe
+from tfshard.core.base.errors import UsageError
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.finder import Finder
 from tfshard.core.sources.images.parts import Part
 from tfshard.core.sources.images.sheet import Sheet, is_empty, text_of, words_of
+from tfshard.core.sources.options import SourceSettings
+from tfshard.core.steps.image.step import PictureStep
 
 _NAMING_WORDS = frozenset({"image", "img", "file", "filename", "fname", "path", "filepath", "photo", "id"})
 _MASK_WORDS = frozenset({"mask", "segmentation", "seg", "annotation", "label", "trimap", "gt", "y"})
@@ -37,13 +37,13 @@ class Roles:
     labels: tuple[str, ...]
 
 
-def expects_images(recipe: Recipe) -> bool:
+def expects_images(settings: SourceSettings) -> bool:
     """Whether the user asked for something that only images have."""
-    steps = any(isinstance(step, PictureStep) for step in recipe.steps)
-    return bool(steps or recipe.source.root or recipe.images.given() or recipe.pictures.given())
+    steps = any(isinstance(step, PictureStep) for step in settings.steps)
+    return bool(steps or settings.source.root or settings.images.given() or settings.pictures.given())
 
 
-def picture_columns(sheet: Sheet, recipe: Recipe, finder: Finder) -> list[str]:
+def picture_columns(sheet: Sheet, settings: SourceSettings, finder: Finder) -> list[str]:
     """The columns of images and masks, as the cells show them. Empty for an ordinary table."""
     found: dict[object, str] = {}
     lost, bare = [], []
@@ -58,12 +58,12 @@ def picture_columns(sheet: Sheet, recipe: Recipe, finder: Finder) -> list[str]:
             elif (place := finder.place(sheet, column, sample)).hits(sample):
                 # A column of names beside a column of their paths is not a pair of images.
                 found.setdefault(tuple(file.path for text in sample for file in place.matches(text)), column)
-            elif "://" not in sample[0] or expects_images(recipe):
+            elif "://" not in sample[0] or expects_images(settings):
                 lost.append((column, sample[0], place))
     if any(not _is_mask(column) for column in found.values()):
         return list(found.values())
     for column, sample in sorted(bare, key=lambda each: not names_files(each[0])):
-        if names_files(column) or finder.is_rooted or (expects_images(recipe) and column == bare[0][0]):
+        if names_files(column) or finder.is_rooted or (expects_images(settings) and column == bare[0][0]):
             place = finder.place(sheet, column, sample)
             images = sum(any(map(names.is_image, place.matches(text))) for text in sample)
             if images * 2 > len(sample) or (images and finder.is_rooted):
@@ -76,19 +76,21 @@ def picture_columns(sheet: Sheet, recipe: Recipe, finder: Finder) -> list[str]:
     return list(found.values())
 
 
-def roles_of(sheets: Sequence[Sheet], recipe: Recipe, finder: Finder, kept: Container[str]) -> Roles:
+def roles_of(
+    sheets: Sequence[Sheet], settings: SourceSettings, finder: Finder, kept: Container[str]
+) -> Roles:
     sheet = max(sheets, key=lambda each: (bool(each.numbers), len(each.columns)))
-    options = recipe.images
+    options = settings.images
     images, mask = options.image_column, options.mask_column
     if not images:
-        found = [column for column in picture_columns(sheet, recipe, finder) if column != mask]
+        found = [column for column in picture_columns(sheet, settings, finder) if column != mask]
         images = tuple([column for column in found if column in kept] or found)
         masks = [column for column in images if _is_mask(column)]
         if len(masks) == 1 and len(images) > 1 and not (mask or options.mask_folder):
             mask, images = masks[0], tuple(column for column in images if column != masks[0])
     if not images:
         raise UsageError(
-            f"no column of {sheet.path} holds images, or names any in {recipe.source.root or sheet.folder}. "
+            f"no column of {sheet.path} holds images, or names any in {settings.source.root or sheet.folder}. "
             f"Give their folder with --root, and one of {', '.join(sheet.columns)} with --image-column."
         )
     for each in sheets:
@@ -96,11 +98,11 @@ def roles_of(sheets: Sequence[Sheet], recipe: Recipe, finder: Finder, kept: Cont
             each.require(column, "--image-column")
     if mask:
         sheet.require(mask, "--mask-column")
-    splits = recipe.splits
+    splits = settings.splits
     taken = {*images, mask, splits.split_column, splits.key, splits.group_by}
     labels = _labels(
         sheet,
-        recipe.source.label,
+        settings.source.label,
         [column for column in sheet.columns if column in kept and column not in taken],
     )
     if set(labels) & {*images, mask}:

@@ -2,32 +2,32 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from tfshard.core.classes import Classes
-from tfshard.core.errors import DataError, Rejected
-from tfshard.core.recipe import Recipe
+from tfshard.core.base.errors import DataError, Rejected
+from tfshard.core.index.classes import Classes
+from tfshard.core.index.splits import SPLIT_NAME
 from tfshard.core.sources.images import masks, names
 from tfshard.core.sources.images.choosing import Choice
-from tfshard.core.sources.images.doubts import look_over, refuse_clashes
+from tfshard.core.sources.images.diagnostics import look_over, refuse_clashes
 from tfshard.core.sources.images.finder import Finder
 from tfshard.core.sources.images.inventory import IMAGE, Entry, Inventory
 from tfshard.core.sources.images.labels import is_target, labels_of
 from tfshard.core.sources.images.parts import Part
 from tfshard.core.sources.images.roles import Roles, roles_of
 from tfshard.core.sources.images.sheet import Sheet, is_empty, text_of
-from tfshard.core.splits import SPLIT_NAME
+from tfshard.core.sources.options import SourceSettings
 from tfshard.core.storage import File
 
 
-def sheet_inventory(sheets: Sequence[Sheet], recipe: Recipe, finder: Finder) -> Inventory:
+def sheet_inventory(sheets: Sequence[Sheet], settings: SourceSettings, finder: Finder) -> Inventory:
     if not any(sheet.numbers for sheet in sheets):
         raise DataError(f"{sheets[0].path} has no rows. Check the source.")
     columns = list(dict.fromkeys(column for sheet in sheets for column in sheet.columns))
-    choice = Choice(recipe.tables, columns)
+    choice = Choice(settings.tables, columns)
     for sheet in sheets:
         choice.retype(sheet)
-    roles = roles_of(sheets, recipe, finder, choice.stored_as)
+    roles = roles_of(sheets, settings, finder, choice.stored_as)
     inventory = Inventory(unit=sheets[0].unit, declared=choice.declared, columns=columns)
-    label = roles.labels[0] if len(roles.labels) == 1 and not recipe.images.label_separator else None
+    label = roles.labels[0] if len(roles.labels) == 1 and not settings.images.label_separator else None
     if label and (choice.is_decimal(label) or is_target(sheets, label)):
         inventory.target = choice.stored_as.setdefault(label, label)
     elif len(roles.labels) > 1:
@@ -35,7 +35,7 @@ def sheet_inventory(sheets: Sequence[Sheet], recipe: Recipe, finder: Finder) -> 
     elif roles.labels:
         inventory.classes = _named_classes(sheets, roles.labels[0])
     for sheet in sheets:
-        inventory.entries += _entries(sheet, roles, recipe, finder, choice, inventory)
+        inventory.entries += _entries(sheet, roles, settings, finder, choice, inventory)
         inventory.entries += [
             Entry(
                 f"{sheet.name}:{number}",
@@ -49,22 +49,22 @@ def sheet_inventory(sheets: Sequence[Sheet], recipe: Recipe, finder: Finder) -> 
             )
             for number, why in sheet.rejects
         ]
-    if given := masks.given_masks(recipe):
+    if given := masks.given_masks(settings):
         masks.pair(inventory.entries, given, inventory)
     inventory.notes[:0] = [
         *dict.fromkeys(note for sheet in sheets for note in sheet.notes),
         _said(roles, inventory),
     ]
-    look_over(inventory, sheets[0], roles, recipe, finder)
+    look_over(inventory, sheets[0], roles, settings, finder)
     return inventory
 
 
 def _entries(
-    sheet: Sheet, roles: Roles, recipe: Recipe, finder: Finder, choice: Choice, inventory: Inventory
+    sheet: Sheet, roles: Roles, settings: SourceSettings, finder: Finder, choice: Choice, inventory: Inventory
 ) -> Iterator[Entry]:
     if not sheet.numbers:
         return
-    splits = recipe.splits
+    splits = settings.splits
     group = splits.key or (splits.group_by if splits.group_by in inventory.columns else None)
     for column, flag in (
         (group, "--key" if splits.key else "--group-by"),
@@ -76,8 +76,8 @@ def _entries(
     labelling = () if inventory.target else roles.labels
     used = {*roles.images, roles.mask, *labelling, splits.split_column}
     extras = choice.features({name: cells for name, cells in sheet.columns.items() if name not in used})
-    refuse_clashes(sheet, extras, list(features), bool(labelling), recipe)
-    labels = labels_of(sheet, labelling, recipe.images.label_separator)
+    refuse_clashes(sheet, extras, list(features), bool(labelling), settings)
+    labels = labels_of(sheet, labelling, settings.images.label_separator)
     with_masks = roles.mask is not None and roles.mask in sheet.columns and bool(sheet.sample(roles.mask))
     files = {c: _files(sheet, c, finder) for c in (*roles.images, *([roles.mask] * with_masks)) if c}
     for at, number in enumerate(sheet.numbers):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tfshard.core.errors import Rejected, UsageError, nearest
+from tfshard.core.base.errors import Rejected, UsageError, nearest
 
 _SAMPLE_ROWS = 32
 

@@ -7,37 +7,41 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfshard.core.batch import Record, Ref
-from tfshard.core.classes import Classes, is_integer
-from tfshard.core.errors import DataError
-from tfshard.core.hashing import hash_text, shuffled_order
-from tfshard.core.imaging.chain import first_resize, label_feature, picture_chain
-from tfshard.core.recipe import Recipe
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.hashing import hash_text, shuffled_order
+from tfshard.core.base.units import counted
+from tfshard.core.index.classes import Classes, is_integer
+from tfshard.core.records.batch import Record, Ref
 from tfshard.core.sources.images.contents import leak_warnings
 from tfshard.core.sources.images.dividing import divide, group_by_pattern
 from tfshard.core.sources.images.inventory import Entry, Inventory
 from tfshard.core.sources.images.names import some_of
 from tfshard.core.sources.images.parts import place_of
 from tfshard.core.sources.images.reader import ImageReader, Planned
+from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.source import Source, SourceInfo
+from tfshard.core.steps.image.chain import first_resize, label_feature, picture_chain
 from tfshard.core.steps.step import Step
-from tfshard.core.units import counted
 
 _CLASS_TEXT = "image/class/text"
 
 
 class ImageSource(Source):
     def __init__(
-        self, format: str, inventory: Inventory, recipe: Recipe, reopen: Callable[[Recipe], Source]
+        self,
+        format: str,
+        inventory: Inventory,
+        settings: SourceSettings,
+        reopen: Callable[[SourceSettings], Source],
     ) -> None:
         """`reopen` lets a cluster's worker list the images again, so that no listing is in the job graph."""
-        self._recipe, self._reopen = recipe, reopen
-        self._label = label_feature(recipe.pictures)
-        options = recipe.splits
+        self._settings, self._reopen = settings, reopen
+        self._label = label_feature(settings.pictures)
+        options = settings.splits
         if options.group_by and options.group_by not in inventory.columns:
             group_by_pattern(inventory, options.group_by)
         _make_keys_unique(inventory.entries)
-        classes = _classes(inventory, recipe.known_classes)
+        classes = _classes(inventory, settings.known_classes)
         labelled = bool(classes or inventory.target or any(entry.mask for entry in inventory.entries))
         shuffle = labelled if options.shuffle is None else options.shuffle
         entries = inventory.entries
@@ -46,12 +50,12 @@ class ImageSource(Source):
                 entries[at] for at in shuffled_order((entry.key for entry in entries), options.seed).tolist()
             ]
         # Cut after the shuffle, so that a trial run sees every class.
-        entries = entries[: recipe.source.limit]
+        entries = entries[: settings.source.limit]
         in_order = _sort_for_containers(entries)
         warnings = inventory.warnings + ([] if inventory.classes else _renumbering(classes))
         splits = divide(entries, options, warnings)
         self._planned: list[tuple[Entry, str]] | None = list(zip(entries, splits, strict=True))
-        self.reader = ImageReader(recipe.pictures, inventory.declared, first_resize(recipe.steps))
+        self.reader = ImageReader(settings.pictures, inventory.declared, first_resize(settings.steps))
         self.info = SourceInfo(
             format,
             sum(file.size for entry in entries for file in entry.files),
@@ -64,14 +68,14 @@ class ImageSource(Source):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_planned": None, "_recipe": self._recipe.anchored()}
+        return self.__dict__ | {"_planned": None}
 
     def chain(self, steps: Sequence[Step]) -> Sequence[Step]:
-        return picture_chain(steps, self._recipe.pictures)
+        return picture_chain(steps, self._settings.pictures)
 
     def refs(self) -> Iterator[Ref]:
         if self._planned is None:
-            again = self._reopen(self._recipe)
+            again = self._reopen(self._settings)
             if again.info.classes != self.info.classes:
                 raise DataError("the source's classes changed after the job was started. Run it again.")
             yield from again.refs()

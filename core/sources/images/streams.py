@@ -12,9 +12,9 @@ from typing import IO, Any
 from isal import igzip, isal_zlib
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError
-from tfshard.core.sources.images.cursors import cursor
+from tfshard.core.base.errors import DataError
 from tfshard.core.storage import File
+from tfshard.core.storage.reader_cache import cursor
 
 DAMAGE: tuple[Any, ...] = (OSError, EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _OPENERS: dict[str, Any] = {"gzip": igzip.open, "bzip2": bz2.open, "xz": lzma.open}

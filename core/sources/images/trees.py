@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from tfshard.core.base.units import counted
+from tfshard.core.index.listing import Listing, is_hidden
 from tfshard.core.sources.images import names
-from tfshard.core.sources.listing import Listing, is_hidden
 from tfshard.core.storage import File
-from tfshard.core.units import counted
 
 
 @dataclass(frozen=True)

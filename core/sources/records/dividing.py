@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfshard.core.errors import DataError, UsageError, nearest
-from tfshard.core.hashing import Hashes, hash_texts
+from tfshard.core.base.errors import DataError, UsageError, nearest
+from tfshard.core.base.hashing import Hashes, hash_texts
+from tfshard.core.index.splits import SplitOptions, assign, group_in
+from tfshard.core.records.batch import Assignment
 from tfshard.core.records.framing import FOOTER, Framed
-from tfshard.core.splits import Assignment, SplitOptions, assign, group_in
 
 _FILE_NAME = "image/filename"
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tfshard.core import storage
-from tfshard.core.classes import Classes
+from tfshard.core.base.errors import DataError, UsageError
+from tfshard.core.base.features import merge_features
 from tfshard.core.dataset.manifest import META, SCHEMA, Manifest
-from tfshard.core.errors import DataError, UsageError
-from tfshard.core.features import merge_features
+from tfshard.core.index.classes import Classes
+from tfshard.core.index.listing import Location
 from tfshard.core.reading.collection import Collection
 from tfshard.core.reading.description import Description, describe, surveyed
 from tfshard.core.reading.finding import find
 from tfshard.core.reading.labels import class_lists
-from tfshard.core.sources.listing import Location
 
 
 @dataclass(frozen=True)

@@ -8,19 +8,19 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from tfshard.core import storage
-from tfshard.core.batch import Ref, Reject
-from tfshard.core.classes import Classes
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.features import Features
 from tfshard.core.dataset.chunks import Encoded
 from tfshard.core.dataset.pieces import Piece
-from tfshard.core.dataset.recounting import recount
 from tfshard.core.dataset.rejects import reject_row
 from tfshard.core.dataset.tally import Tally
-from tfshard.core.errors import DataError
-from tfshard.core.features import Features
+from tfshard.core.index.classes import Classes
 from tfshard.core.reading.collection import RecordFile
 from tfshard.core.reading.parsing import NotAnExample, parse_typed, table_of, to_arrow
+from tfshard.core.reading.recounting import recount
 from tfshard.core.reading.stream import Fault, stream
 from tfshard.core.reading.survey import Survey
+from tfshard.core.records.batch import Ref, Reject
 from tfshard.core.records.blocks import Codec
 from tfshard.core.records.framing import Framed
 from tfshard.core.sources.records.dividing import Divider

@@ -4,20 +4,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tfshard.core import storage
-from tfshard.core.batch import Ref
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.hashing import hash_text
 from tfshard.core.dataset.manifest import Manifest
 from tfshard.core.dataset.pieces import PIECE_BYTES, shard_piece
 from tfshard.core.dataset.tally import Tally
-from tfshard.core.errors import UsageError
-from tfshard.core.hashing import hash_text
+from tfshard.core.index.splits import DEFAULT_SPLIT
 from tfshard.core.reading.collection import RecordFile
-from tfshard.core.recipe import Recipe
+from tfshard.core.records.batch import Ref
 from tfshard.core.records.blocks import Codec
+from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.records.dividing import Divider
 from tfshard.core.sources.records.merging import Part, merge
 from tfshard.core.sources.records.reader import RecordReader, Streamed, Unpacked
 from tfshard.core.sources.source import Source, SourceInfo
-from tfshard.core.splits import DEFAULT_SPLIT
 
 
 class RecordSource(Source):
@@ -31,18 +31,18 @@ class RecordSource(Source):
     def __init__(
         self,
         parts: Sequence[Part],
-        recipe: Recipe,
+        settings: SourceSettings,
         *,
         by_blocks: bool = False,
         copy: bool = False,
         pool: bool = False,
         salvage: bool = False,
     ) -> None:
-        _refuse_unused(recipe)
+        _refuse_unused(settings)
         merged = merge(parts, salvage)
         self._parts, self._by_blocks, self._pool = parts, by_blocks and not salvage, pool
-        self._divider = Divider(recipe.splits)
-        self._copy = recipe.sharding.compression if copy and not recipe.splits.shuffle else None
+        self._divider = Divider(settings.splits)
+        self._copy = settings.compression if copy and not settings.splits.shuffle else None
         self._only_names = len(parts) == 1
         carried = Tally()
         for part in parts:
@@ -60,7 +60,7 @@ class RecordSource(Source):
             open_classes=merged.open_classes,
             resolved={"salvage": salvage},
             files=merged.files,
-            shuffle_records=bool(recipe.splits.shuffle),
+            shuffle_records=bool(settings.splits.shuffle),
             notes=merged.notes,
             encoded=True,
             carried=carried,
@@ -125,9 +125,9 @@ def _fingerprint(file: RecordFile, split: str | None) -> str:
     return f"{hash_text(repr((file.size, file.stamp or (file.shard and file.shard.crc32c), split))):016x}"
 
 
-def _refuse_unused(recipe: Recipe) -> None:
-    groups = recipe.source, recipe.tables, recipe.images, recipe.pictures, recipe.detection
+def _refuse_unused(settings: SourceSettings) -> None:
+    groups = settings.source, settings.tables, settings.images, settings.pictures, settings.detection
     flags = [flag for group in groups for flag in group.given() if flag != "--format"]
-    if recipe.steps or flags:
+    if settings.steps or flags:
         what = flags[0] if flags else "a step"
         raise UsageError(f"TFRecords are copied byte for byte, so {what} cannot apply. Leave it out.")

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tfshard.core.sources.tables import _parsers
-from tfshard.core.sources.tables.kinds import Kind, wider
+from tfshard.core.sources.tables.column_types import Kind, wider
 
 # As in cells.h and columns.h.
 SKIP, EMPTY, MARKER, BOOL, INT, FLOAT, CODE, TEXT = range(-1, 7)

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 from tfshard.core.records.arrow_types import usable
 from tfshard.core.records.nested import decoded, true_at, whole
-from tfshard.core.sources.tables.cutting import RUN_BYTES
-from tfshard.core.sources.tables.kinds import array_as, kind_of_array, wider
+from tfshard.core.sources.tables.byte_ranges import RUN_BYTES
+from tfshard.core.sources.tables.column_types import array_as, kind_of_array, wider
 from tfshard.core.sources.tables.names import distinct
 from tfshard.core.sources.tables.rows import Format, Rows, Run, Wanted, Widening
 from tfshard.core.storage import File

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tfshard.core.errors import UsageError
-from tfshard.core.recipe import Recipe
-from tfshard.core.settings import Pairs
-from tfshard.core.sources.tables.kinds import Kind
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.settings import Pairs
+from tfshard.core.sources.options import SourceSettings
+from tfshard.core.sources.tables.column_types import Kind
 from tfshard.core.sources.tables.names import chosen, no_column
 
 
@@ -48,9 +48,9 @@ def opened_kinds(kinds: Mapping[str, Kind], opened: Sequence[str]) -> dict[str, 
     return dict(pair for name, kind in kinds.items() for pair in walk(name, kind))
 
 
-def columns_of(kinds: Mapping[str, Kind], recipe: Recipe) -> Columns:
-    options, splits = recipe.tables, recipe.splits
-    singles = (recipe.source.label, splits.key or splits.group_by, splits.split_column)
+def columns_of(kinds: Mapping[str, Kind], settings: SourceSettings) -> Columns:
+    options, splits = settings.tables, settings.splits
+    singles = (settings.source.label, splits.key or splits.group_by, splits.split_column)
     pairs = options.rename + options.type + options.lists + options.fill + options.hash_buckets
     named = [
         *options.columns,
@@ -64,7 +64,7 @@ def columns_of(kinds: Mapping[str, Kind], recipe: Recipe) -> Columns:
     rename = {_one(old, names, {}, "--rename"): new for old, new in options.rename}
     exact = [name for name, kind in options.type if kind == "float64" and name.isidentifier()]
     unknown = {*exact, *filter(None, singles[:1])} - {*names, *rename.values()}
-    later = frozenset(unknown if recipe.steps else ())
+    later = frozenset(unknown if settings.steps else ())
 
     def by_column(given: Pairs, flag: str) -> dict[str, str]:
         return {

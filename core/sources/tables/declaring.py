@@ -14,7 +14,7 @@ from tfshard.core.records.arrow_types import python_values
 from tfshard.core.records.nested import Lists, decoded, is_list, true_at
 from tfshard.core.records.storable import as_float64, ticks_of
 from tfshard.core.sources.tables import cells
-from tfshard.core.sources.tables.kinds import as_text, kind_of_array
+from tfshard.core.sources.tables.column_types import as_text, kind_of_array
 from tfshard.core.sources.tables.rows import Rows, shown
 
 WORDS = {

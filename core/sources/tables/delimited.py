@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfshard.core.batch import Reject
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
+from tfshard.core.records.batch import Reject
 from tfshard.core.records.nested import true_at
 from tfshard.core.sources.tables import _parsers, cells
-from tfshard.core.sources.tables.cutting import Dialect, Layout, TextFormat, data_of
+from tfshard.core.sources.tables.byte_ranges import Dialect, Layout, TextFormat, data_of
 from tfshard.core.sources.tables.dialects import DELIMITERS, dialect_of, first_lines, style_of
 from tfshard.core.sources.tables.headers import Top, top_of
 from tfshard.core.sources.tables.lines import NOT_TEXT

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tfshard.core.sources.tables import _parsers
+from tfshard.core.sources.tables.byte_ranges import Dialect
 from tfshard.core.sources.tables.cells import CODE, FLOAT, INT, MARKER, Style
-from tfshard.core.sources.tables.cutting import Dialect
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.sources.tables.text_file import HEAD_BYTES
 

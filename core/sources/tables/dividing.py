@@ -8,21 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tfshard.core.hashing import Hashes, salted
+from tfshard.core.base.hashing import Hashes, salted
+from tfshard.core.index.splits import DEFAULT_SPLIT, SPLIT_NAME, SplitOptions, assign, ranks_within_class
+from tfshard.core.records.batch import Assignment
 from tfshard.core.records.encoder import hash_rows
 from tfshard.core.records.nested import true_at
 from tfshard.core.records.storable import as_float64, storable_table
+from tfshard.core.sources.tables.column_types import as_text
 from tfshard.core.sources.tables.columns import Columns
-from tfshard.core.sources.tables.kinds import as_text
 from tfshard.core.sources.tables.rows import Rows, shown
-from tfshard.core.splits import (
-    DEFAULT_SPLIT,
-    SPLIT_NAME,
-    Assignment,
-    SplitOptions,
-    assign,
-    ranks_within_class,
-)
 
 _CLASS_BITS = np.uint64(24)
 

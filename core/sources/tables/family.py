@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tfshard.core.errors import UsageError
-from tfshard.core.recipe import Recipe
-from tfshard.core.sources.listing import Listing
+from tfshard.core.base.errors import UsageError
+from tfshard.core.index.listing import Listing
+from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.source import Source
 from tfshard.core.sources.tables import formats
 from tfshard.core.sources.tables.in_memory import InMemory, as_table, is_rows
@@ -19,11 +19,11 @@ FORMATS = tuple(formats.FORMATS)
 _ANY_TEXT = ("--encoding", "--skip-rows", "--max-record-size")
 
 
-def detect(listings: Sequence[Listing], recipe: Recipe) -> str | None:
+def detect(listings: Sequence[Listing], settings: SourceSettings) -> str | None:
     if any(listing.value is not None for listing in listings):
         return "arrow" if all(is_rows(listing.value) for listing in listings) else None
     firsts = [max(row_files(listing, None)[:3], key=lambda file: file.size > 0) for listing in listings]
-    found = [(formats.format_of(file, recipe.tables), file) for file in firsts[:100] if file.size] or [
+    found = [(formats.format_of(file, settings.tables), file) for file in firsts[:100] if file.size] or [
         (formats.named_format(firsts[0]) or "text", firsts[0])
     ]
     name, first = found[0]
@@ -36,11 +36,13 @@ def detect(listings: Sequence[Listing], recipe: Recipe) -> str | None:
     return name
 
 
-def open_source(format: str, listings: Sequence[Listing], recipe: Recipe) -> Source:
-    _check_flags(format, recipe)
+def open_source(format: str, listings: Sequence[Listing], settings: SourceSettings) -> Source:
+    _check_flags(format, settings)
     if all(listing.value is None for listing in listings):
         inputs, notes, warnings = inputs_of(listings, format)
-        return TableSource(format, formats.FORMATS[format](recipe.tables), inputs, recipe, notes, warnings)
+        return TableSource(
+            format, formats.FORMATS[format](settings.tables), inputs, settings, notes, warnings
+        )
     if not all(is_rows(listing.value) for listing in listings):
         raise UsageError(
             "rows in memory must all be DataFrames, Arrow tables or dicts, with no file among them."
@@ -52,16 +54,16 @@ def open_source(format: str, listings: Sequence[Listing], recipe: Recipe) -> Sou
         name += f" ({len(tables) + 1})" * (name in tables)
         tables[name] = as_table(listing.value)
         inputs.append(Input(File(name, name, max(1, tables[name].nbytes), ""), name, listing.split))
-    return TableSource(format, InMemory(recipe.tables, tables), inputs, recipe, [], [])
+    return TableSource(format, InMemory(settings.tables, tables), inputs, settings, [], [])
 
 
-def _check_flags(format: str, recipe: Recipe) -> None:
+def _check_flags(format: str, settings: SourceSettings) -> None:
     """An option that would do nothing is a mistake about the source."""
     usable = (
         TableOptions.DIALECT if format in ("csv", "tsv") else _ANY_TEXT * (format not in ("parquet", "arrow"))
     )
-    flags = [flag for flag in recipe.tables.given() if flag in TableOptions.DIALECT and flag not in usable]
-    flags += recipe.images.given() + recipe.detection.given()
+    flags = [flag for flag in settings.tables.given() if flag in TableOptions.DIALECT and flag not in usable]
+    flags += settings.images.given() + settings.detection.given()
     if flags:
         raise UsageError(
             f"{flags[0]} does nothing for a source that is read as {format}. Leave it out, or give --format."

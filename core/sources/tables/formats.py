@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 from tfshard.core.sources.tables.cells import Style
 from tfshard.core.sources.tables.columnar import ArrowFile, Parquet
 from tfshard.core.sources.tables.delimited import Delimited

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfshard.core.errors import DataError, UsageError
+from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.sources.tables import _parsers
 from tfshard.core.sources.tables.cells import BOOL, EMPTY, MARKER, TEXT, Style
 from tfshard.core.sources.tables.dialects import Line, usual_width

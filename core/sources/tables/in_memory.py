@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
 from tfshard.core.records.arrow_types import usable
 from tfshard.core.records.from_dicts import table_of
 from tfshard.core.sources.tables.columnar import Columnar, sliced

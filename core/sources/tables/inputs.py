@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
+from tfshard.core.index.listing import Listing
 from tfshard.core.sources.annotations.names import split_in
-from tfshard.core.sources.listing import Listing
 from tfshard.core.sources.tables.formats import named_format
 from tfshard.core.sources.tables.names import listed
 from tfshard.core.storage import File

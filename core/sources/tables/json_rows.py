@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 from tfshard.core.records.nested import true_at, whole
 from tfshard.core.sources.tables import _parsers
-from tfshard.core.sources.tables.cutting import Dialect, Layout, data_of
-from tfshard.core.sources.tables.kinds import (
+from tfshard.core.sources.tables.byte_ranges import Dialect, Layout, data_of
+from tfshard.core.sources.tables.column_types import (
     Kind,
     Spelled,
     arrow_type,

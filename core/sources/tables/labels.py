@@ -7,12 +7,12 @@ from typing import ClassVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfshard.core.batch import Batch
-from tfshard.core.classes import Classes
-from tfshard.core.errors import DataError, StartAgain
+from tfshard.core.base.errors import DataError, SchemaWidened
+from tfshard.core.index.classes import Classes
+from tfshard.core.records.batch import Batch
 from tfshard.core.records.from_dicts import to_arrow
 from tfshard.core.records.nested import decoded, is_list, over_values, whole
-from tfshard.core.sources.tables.kinds import kind_of_array
+from tfshard.core.sources.tables.column_types import kind_of_array
 from tfshard.core.sources.tables.rows import shown
 from tfshard.core.steps.step import Step
 
@@ -42,7 +42,7 @@ class NumberLabels(Step):
 
     def _ids(self, words: pa.Array) -> pa.Array:
         if kind_of_array(words) not in ("text", "empty"):
-            raise StartAgain(
+            raise SchemaWidened(
                 f'a step changes the type of the label "{self.label}".\nGive no --label.', {"words": False}
             )
         places = pc.index_in(words.cast(pa.string()), pa.array(self.classes.names, pa.string()))

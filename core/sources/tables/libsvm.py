@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from tfshard.core.records.nested import Lists, true_at
 from tfshard.core.sources.tables import cells
-from tfshard.core.sources.tables.cutting import data_of
+from tfshard.core.sources.tables.byte_ranges import data_of
 from tfshard.core.sources.tables.lines import Lines, lines_of
 from tfshard.core.sources.tables.rows import Rows, Run, Wanted, shown
 

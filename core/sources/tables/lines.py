@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfshard.core.sources.tables import _parsers
-from tfshard.core.sources.tables.cutting import Dialect, Layout, TextFormat, data_of
+from tfshard.core.sources.tables.byte_ranges import Dialect, Layout, TextFormat, data_of
 from tfshard.core.sources.tables.rows import Rows, Run, Wanted
 from tfshard.core.sources.tables.text_file import TextFile, has_lone_cr
 from tfshard.core.storage import File

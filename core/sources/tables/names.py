@@ -4,7 +4,7 @@ import fnmatch
 import re
 from collections.abc import Iterable, Sequence
 
-from tfshard.core.errors import UsageError, nearest
+from tfshard.core.base.errors import UsageError, nearest
 
 _COUNTED = re.compile(r"(.*?)(\d+)\.\.\1(\d+)")
 _LONGEST_RANGE = 1_000_000

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from tfshard.core.errors import UsageError
-from tfshard.core.settings import Pairs, Settings, option, parse_pairs, parse_size
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.settings import Pairs, Settings, option, parse_pairs, parse_size
 
 KINDS = ("int", "float", "float64", "bool", "text", "date", "timestamp")
 _KIND_SPELLINGS = {

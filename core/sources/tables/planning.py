@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tfshard.core.batch import Ref
+from tfshard.core.records.batch import Ref
 from tfshard.core.sources.tables.in_memory import InMemory
 from tfshard.core.sources.tables.inputs import Input
 from tfshard.core.sources.tables.reader import Task

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from tfshard.core.batch import Batch, Inputs, Ref
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
+from tfshard.core.records.batch import Assignment, Batch, Inputs, Ref
 from tfshard.core.sources.tables.dividing import Divider
 from tfshard.core.sources.tables.inputs import Input
 from tfshard.core.sources.tables.rows import Rows, Run
 from tfshard.core.sources.tables.schema import Schema
 from tfshard.core.sources.tables.shaping import Shaping
-from tfshard.core.splits import Assignment
 
 # No block spans two batches, so small files share a batch in order to compress well.
 _SMALL_BATCH = 200_000
@@ -60,7 +59,7 @@ class TableReader:
 
 
 def rows_of(schema: Schema, task: Task) -> Iterator[Rows]:
-    """Raises StartAgain at a value that the schema cannot hold."""
+    """Raises SchemaWidened at a value that the schema cannot hold."""
     left = task.take
     for run in [task.run] if task.run else schema.format.runs(task.input.file):
         for rows, found in schema.read(run, task.input):

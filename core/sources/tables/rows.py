@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfshard.core.batch import Reject
+from tfshard.core.records.batch import Reject
 from tfshard.core.sources.tables import cells
-from tfshard.core.sources.tables.kinds import Kind
+from tfshard.core.sources.tables.column_types import Kind
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.storage import File
 

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfshard.core.errors import DataError, StartAgain
+from tfshard.core.base.errors import DataError, SchemaWidened
 from tfshard.core.records.nested import Lists, fields_of, is_list, true_at
 from tfshard.core.sources.tables import cells
+from tfshard.core.sources.tables.column_types import Kind, as_text, leaf_of, wider, with_leaf, words_for
 from tfshard.core.sources.tables.columns import Columns, opened_kinds
 from tfshard.core.sources.tables.declaring import WORDS, declare
 from tfshard.core.sources.tables.inputs import Input
-from tfshard.core.sources.tables.kinds import Kind, as_text, leaf_of, wider, with_leaf, words_for
 from tfshard.core.sources.tables.rows import Format, Rows, Run, Wanted, Widening, shown
 
 Found = dict[str, dict[str, Widening]]
@@ -126,7 +126,7 @@ class Schema:
                 rows.hashed_as[name] = as_text(rows.hashed_as[name])
         rows.reject(failures)
 
-    def start_again(self, found: Found, input: Input) -> StartAgain:
+    def start_again(self, found: Found, input: Input) -> SchemaWidened:
         name, widening = next(iter(next(iter(found.values())).items()))
         was = leaf_of((self.kinds if "columns" in found else self.cells).get(name))
         cause = "its values are" if widening.value is None else f"{shown(widening.value)} is"
@@ -136,7 +136,7 @@ class Schema:
             cause += " unlike anything in the sample"
         kind = leaf_of(widening.kind)
         kind = kind if isinstance(kind, str) and kind in WORDS else "text"
-        return StartAgain(
+        return SchemaWidened(
             f'{input.file.path}, {self.format.unit} {widening.number}, column "{name}": {cause}.\n'
             f"Read the column as {words_for(kind)} with --type {name}={kind}.",
             hint_of(found) | {"late": True},

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfshard.core.errors import UsageError
-from tfshard.core.features import Features
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.features import Features
 from tfshard.core.records.nested import over_values
 from tfshard.core.records.storable import FLOAT64, as_float64
 from tfshard.core.sources.tables import _farmhash, cells
+from tfshard.core.sources.tables.column_types import Kind, arrow_type, as_text, leaf_of, words_for
 from tfshard.core.sources.tables.columns import Columns
 from tfshard.core.sources.tables.declaring import WORDS, declare
-from tfshard.core.sources.tables.kinds import Kind, arrow_type, as_text, leaf_of, words_for
 from tfshard.core.sources.tables.rows import Rows
 from tfshard.core.sources.tables.schema import Schema
 

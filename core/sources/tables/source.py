@@ -5,25 +5,25 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
 from typing import Any
 
-from tfshard.core.batch import Ref
-from tfshard.core.classes import Classes
+from tfshard.core.base.errors import DataError, SchemaWidened, UsageError
+from tfshard.core.base.hashing import digest
+from tfshard.core.base.units import counted
 from tfshard.core.dataset.ledger import ref_id
-from tfshard.core.errors import DataError, StartAgain, UsageError
-from tfshard.core.hashing import digest
-from tfshard.core.recipe import Recipe
+from tfshard.core.index.classes import Classes
+from tfshard.core.records.batch import Ref
+from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.source import Source, SourceInfo
-from tfshard.core.sources.tables import advice, labels, survey
+from tfshard.core.sources.tables import diagnostics, labels, survey
+from tfshard.core.sources.tables.column_types import leaf_of, with_leaf
 from tfshard.core.sources.tables.columns import columns_of
 from tfshard.core.sources.tables.dividing import Divider
 from tfshard.core.sources.tables.inputs import Input
-from tfshard.core.sources.tables.kinds import leaf_of, with_leaf
 from tfshard.core.sources.tables.planning import Planner, origin_of
 from tfshard.core.sources.tables.reader import TableReader, rows_of
 from tfshard.core.sources.tables.rows import Format, Rows
 from tfshard.core.sources.tables.schema import Schema
 from tfshard.core.sources.tables.shaping import Shaping, fill_kind
 from tfshard.core.steps.step import Step
-from tfshard.core.units import counted
 
 
 class TableSource(Source):
@@ -32,16 +32,16 @@ class TableSource(Source):
         name: str,
         format: Format,
         inputs: Sequence[Input],
-        recipe: Recipe,
+        settings: SourceSettings,
         notes: list[str],
         warnings: list[str],
     ) -> None:
         first = next(format.probes(next((each for each in inputs if each.file.size), inputs[0]).file, 1000))
         format = format.following(first)
-        self._name, self._recipe = name, recipe
+        self._name, self._settings = name, settings
         self._planner = Planner(format, inputs)
-        if recipe.source.limit:
-            self._planner = self._planner.limited(recipe.source.limit)
+        if settings.source.limit:
+            self._planner = self._planner.limited(settings.source.limit)
         what = inputs[0].key if len(inputs) == 1 else counted(len(inputs), "file")
         found = format.notes(first)
         self._notes = [
@@ -52,9 +52,6 @@ class TableSource(Source):
         self._warnings = warnings
         self._words, self._restarts = True, 0
         self._settle(Schema(format))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_recipe": self._recipe.anchored()}
 
     def refs(self) -> Iterator[Ref]:
         return self._planner.refs()
@@ -92,7 +89,7 @@ class TableSource(Source):
             try:
                 self._describe(schema, everything, sample, warnings)
                 return
-            except StartAgain as error:
+            except SchemaWidened as error:
                 schema = schema.widened(error.hint)  # type: ignore[arg-type]
 
     def _without_sample(self, schema: Schema, sample: list[Rows]) -> Schema:
@@ -107,10 +104,10 @@ class TableSource(Source):
         return schema
 
     def _with_options(self, schema: Schema, sample: survey.Sample) -> Schema:
-        recipe = self._recipe
+        settings = self._settings
         folders = {name: "empty" for each in self._planner.inputs for name, _ in each.partitions}
         try:
-            columns = columns_of(folders | dict(schema.kinds), recipe)
+            columns = columns_of(folders | dict(schema.kinds), settings)
         except UsageError:
             # A column that few objects or files have may be in no sample.
             heads = (
@@ -122,12 +119,12 @@ class TableSource(Source):
             return self._with_options(everything, sample)
         needed = {*columns.kept, columns.key, columns.split}
         unused = frozenset(name for name in schema.kinds if name not in needed and name not in columns.opened)
-        by_content = not columns.key and recipe.splits.divides(None)
+        by_content = not columns.key and settings.splits.divides(None)
         schema = replace(schema, columns=columns, only=None, skipped=frozenset() if by_content else unused)
         if (
-            recipe.tables.columns
+            settings.tables.columns
             and not by_content
-            and not any("*" in each for each in recipe.tables.columns)
+            and not any("*" in each for each in settings.tables.columns)
         ):
             schema = replace(schema, only=frozenset(schema.kinds) - unused)
         schema = survey.learned(schema, sample) if columns.lists or folders else schema
@@ -142,10 +139,10 @@ class TableSource(Source):
     def _describe(
         self, schema: Schema, everything: list[tuple[Input, Rows]], sample: survey.Sample, warnings: list[str]
     ) -> None:
-        recipe, columns, shaping = self._recipe, schema.columns, Shaping.of(schema)
+        settings, columns, shaping = self._settings, schema.columns, Shaping.of(schema)
         notes = [*self._notes, survey.kinds_note(schema)]
-        warnings = [*self._warnings, *warnings, *advice.nearly_numbers(schema, everything)]
-        warnings += advice.total_rows(everything) + advice.one_object(schema, everything)
+        warnings = [*self._warnings, *warnings, *diagnostics.nearly_numbers(schema, everything)]
+        warnings += diagnostics.total_rows(everything) + diagnostics.one_object(schema, everything)
         label = columns.label and columns.stored_as(columns.label)
         classes, numbered, open_classes = Classes(), False, False
         if columns.label in columns.kept and label and self._words:
@@ -157,12 +154,12 @@ class TableSource(Source):
             kind = "int" if columns.label in columns.buckets else leaf_of(schema.kind_of(columns.label))
             if kind in ("text", "marker"):
                 words = labels.words_in(one(rows)[label].chunk(0) for rows, _ in self._scan(narrow))
-                numbered, classes = words is not None, Classes.found(words or (), recipe.known_classes)
+                numbered, classes = words is not None, Classes.found(words or (), settings.known_classes)
                 said = f"the ids of its {counted(len(classes), 'class', 'classes')}" if numbered else "text"
                 notes.append(f'the label "{label}" is stored as {said}')
             elif kind in ("int", "bool") and columns.label not in columns.log1p:
                 open_classes = labels.are_class_ids(seen)
-            if (numbered or open_classes) and recipe.splits.shuffle is None and labels.is_sorted(seen):
+            if (numbered or open_classes) and settings.splits.shuffle is None and labels.is_sorted(seen):
                 warnings.append(
                     f'the rows are sorted by "{label}", which is bad for training. Add --shuffle.'
                 )
@@ -182,13 +179,13 @@ class TableSource(Source):
             classes,
             open_classes,
             resolved,
-            shuffle_records=bool(recipe.splits.shuffle),
+            shuffle_records=bool(settings.splits.shuffle),
             notes=tuple(notes),
             warnings=tuple(warnings),
         )
 
     def _divider(self, schema: Schema) -> Divider:
-        options, columns = self._recipe.splits, schema.columns
+        options, columns = self._settings.splits, schema.columns
         named = {each.split for each in self._planner.inputs}
         if options.divides(None) and not columns.split and not any(map(options.divides, named)):
             found = ", ".join(sorted(map(str, named)))

@@ -12,7 +12,7 @@ import pyarrow as pa
 from isal import igzip, isal_zlib
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 from tfshard.core.storage import File
 
 Blocks = Iterator[tuple[bytes, int]]

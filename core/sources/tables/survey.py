@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
+from tfshard.core.sources.tables.column_types import words_for
 from tfshard.core.sources.tables.inputs import Input
-from tfshard.core.sources.tables.kinds import words_for
 from tfshard.core.sources.tables.names import listed
 from tfshard.core.sources.tables.rows import Format, Rows, Run
 from tfshard.core.sources.tables.schema import Schema, hint_of

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 from tfshard.core.sources.tables import _parsers
 from tfshard.core.sources.tables.streams import Blocks, as_utf8, compression_of, inflated
 from tfshard.core.storage import File

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfshard.core.batch import Reject
-from tfshard.core.errors import TfshardError, UsageError
+from tfshard.core.base.errors import TfshardError, UsageError
+from tfshard.core.records.batch import Reject
 from tfshard.core.sources.tables.delimited import Delimited
 from tfshard.core.sources.tables.formats import FORMATS, format_of, named_format
 from tfshard.core.sources.tables.options import TableOptions

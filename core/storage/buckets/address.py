@@ -3,7 +3,7 @@
 import os
 import threading
 
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
 from tfshard.core.storage.buckets.bucket import Bucket
 
 _EXTRAS = {"gs": "gcs", "s3": "s3"}

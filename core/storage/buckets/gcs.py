@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from tfshard.core.records._framing import crc32c
+from tfshard.core.base._crc32c import crc32c
 from tfshard.core.storage.ahead import ahead
 from tfshard.core.storage.buckets import bucket
 from tfshard.core.storage.buckets.bucket import ABSENT, NO_ANSWER, WRITER, Failure, Page, Piece, Stored, Write

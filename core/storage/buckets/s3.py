@@ -9,7 +9,7 @@ from typing import Any
 import urllib3
 from botocore import exceptions
 
-from tfshard.core.errors import TfshardError, UsageError
+from tfshard.core.base.errors import TfshardError, UsageError
 from tfshard.core.storage.ahead import ahead
 from tfshard.core.storage.buckets import bucket
 from tfshard.core.storage.buckets.bucket import ABSENT, NO_ANSWER, WRITER, Failure, Page, Piece, Stored, Write

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from isal import igzip, isal_zlib
 
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 
 _DAMAGE: tuple[Any, ...] = (EOFError, zlib.error, isal_zlib.error, gzip.BadGzipFile)
 _MAGIC = b"\x1f\x8b"

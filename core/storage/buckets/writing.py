@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, BinaryIO, cast
 
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
 from tfshard.core.storage.buckets.address import locate
 from tfshard.core.storage.buckets.bucket import ABSENT, Bucket, Upload, Write
 from tfshard.core.storage.buckets.listing import stat

@@ -1,9 +1,9 @@
 import pytest
 
+from tfshard.core.base.errors import DataError
 from tfshard.core.dataset.gathering import gather
 from tfshard.core.dataset.staging import Place, Staged
 from tfshard.core.dataset.tally import Tally
-from tfshard.core.errors import DataError
 
 PLACES = [
     Place(0, 0, 0, 2, False, False),

@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from tfshard.core.base.errors import DataError
 from tfshard.core.dataset import ledger
 from tfshard.core.dataset.index import BlockIndex
-from tfshard.core.errors import DataError
 
 
 @pytest.mark.parametrize("seed", range(20))

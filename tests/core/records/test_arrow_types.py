@@ -15,9 +15,9 @@ import pytest
 import tfshard
 from tests import sources
 from tests.readback import dataset_bytes, records_of
-from tfshard.core.conversion import converted
-from tfshard.core.recipe import Recipe
-from tfshard.core.sources.registry import open_source
+from tfshard.core.jobs.conversion import converted
+from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.recipe import Recipe
 
 WORDS = ["a", None, "a word that is too long to lie in its view"]
 LISTS = [[1, 2], None, [3]]

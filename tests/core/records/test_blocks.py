@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from tests.readback import payloads_in
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 from tfshard.core.records._deflate import deflate_rows
 from tfshard.core.records.blocks import Codec, Level, read_header
 from tfshard.core.records.encoder import encode

@@ -8,13 +8,12 @@ import pyarrow as pa
 import pytest
 
 from tests.readback import parse
-from tfshard.core.batch import Batch, Inputs
-from tfshard.core.conversion import storable
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
+from tfshard.core.jobs.conversion import storable
 from tfshard.core.records import _encoder
+from tfshard.core.records.batch import Assignment, Batch, Inputs
 from tfshard.core.records.encoder import encode
 from tfshard.core.records.storable import FLOAT64
-from tfshard.core.splits import Assignment
 
 
 def stored(data, **declared):

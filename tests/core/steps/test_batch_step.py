@@ -5,7 +5,7 @@ import pytest
 import tfshard
 from tests.readback import manifest_of, records_of
 from tfshard import BatchStep
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 
 TABLE = pa.table({"n": range(10), "pet": ["cat", "dog"] * 5})
 

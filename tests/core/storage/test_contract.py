@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError, UsageError
+from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.storage.lease import Holder, Lease
 
 pytestmark = pytest.mark.parametrize("scheme", ["file", "gs", "s3"])

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 
 from tests.readback import parse
-from tfshard.core.conversion import Encoding, converted
 from tfshard.core.dataset.tally import Tally
-from tfshard.core.recipe import Recipe
-from tfshard.core.sources.registry import open_source
+from tfshard.core.jobs.conversion import Encoding, converted
+from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.sources.source import SourceInfo
 
 SIZE = (200, 100)

@@ -7,9 +7,9 @@ import pytest
 import tfshard
 from tests.core.sources.annotations.builders import boxes_of, image, read, write
 from tests.readback import records_of
-from tfshard.core.job import Job, lane_of, outline_of, work_of
-from tfshard.core.recipe import Recipe
-from tfshard.core.sources.registry import open_source
+from tfshard.core.jobs.job import Job, branch_of, context_of, outline_of
+from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.recipe import Recipe
 
 FIRST, SECOND = [10, 20, 40, 60], [50.5, 5, 190, 95]
 EXPECTED = {"a.png": [("3", 3, FIRST), ("1", 1, SECOND)], "b.png": [], "c.png": [("1", 1, FIRST)]}
@@ -69,8 +69,8 @@ def test_the_job_graph_for_a_cluster_does_not_grow_with_the_dicts(tmp_path, dict
 
     def graph_bytes(rows):
         recipe = Recipe.of({"source": rows, "box_format": "xyxy"})
-        source, work = open_source(recipe), work_of(recipe, str(tmp_path / "out"))
-        job = Job("convert", [lane_of(source, recipe, work)], outline_of(source, recipe), work, None)
+        source, context = open_source(recipe), context_of(recipe, str(tmp_path / "out"))
+        job = Job("convert", [branch_of(source, recipe, context)], outline_of(source, recipe), context, None)
         build(pipeline := beam.Pipeline("FnApiRunner"), job)
         return pipeline.to_runner_api().ByteSize()
 

@@ -4,9 +4,9 @@ import pytest
 
 from tests.core.sources.annotations.builders import coco_folder, image, read, voc, voc_object, write
 from tfshard import DataError
-from tfshard.core.classes import Classes
-from tfshard.core.recipe import Recipe
-from tfshard.core.sources.registry import open_source
+from tfshard.core.index.classes import Classes
+from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.recipe import Recipe
 
 BOX = [10, 20, 40, 60]
 MAP = "item { id: 4 name: 'dog' }\nitem { id: 9 name: 'raccoon' }\n"

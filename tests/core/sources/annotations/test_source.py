@@ -6,8 +6,8 @@ import pytest
 from tests.core.sources.annotations.builders import coco, coco_folder, image, read, voc, voc_object, write
 from tfshard import TfshardError, UsageError
 from tfshard.core.dataset.ledger import ref_id
-from tfshard.core.recipe import Recipe
-from tfshard.core.sources.registry import open_source
+from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.recipe import Recipe
 
 BOX = [10, 20, 40, 60]
 

@@ -7,9 +7,9 @@ import pytest
 
 from tests.pictures import decoded, encoded, noise, run
 from tfshard import DataError
-from tfshard.core.recipe import Recipe
+from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.sources.images import cells
-from tfshard.core.sources.registry import open_source
 
 IMAGES = [encoded(noise(seed), "JPEG") for seed in range(23)]
 CELL = pa.struct([("bytes", pa.binary()), ("path", pa.string())])

@@ -20,8 +20,8 @@ import tfshard
 from tests.pictures import noise, run, save
 from tests.readback import dataset_bytes, parse, payloads_of, records_of
 from tfshard.core import storage
-from tfshard.core.recipe import Recipe
-from tfshard.core.sources.registry import open_source
+from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.recipe import Recipe
 from tfshard.pipelines.local import local_pipeline
 
 

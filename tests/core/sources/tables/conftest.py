@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 import pytest
 
 from tests.readback import parse
-from tfshard.core.conversion import converted, storable
-from tfshard.core.errors import StartAgain
-from tfshard.core.recipe import Recipe
+from tfshard.core.base.errors import SchemaWidened
+from tfshard.core.jobs.conversion import converted, storable
+from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.records.encoder import encode
-from tfshard.core.sources.registry import open_source
 from tfshard.core.sources.source import SourceInfo
-from tfshard.core.sources.tables import cutting, planning, survey
+from tfshard.core.sources.tables import byte_ranges, planning, survey
 
 
 @dataclass
@@ -47,7 +47,7 @@ def read_source(source, **options):
             refs = list(opened.refs())
             batches = [storable(batch) for batch in converted(opened, recipe.steps, refs)]
             break
-        except StartAgain as error:
+        except SchemaWidened as error:
             restarts.append(str(error))
             assert len(restarts) < 5
             opened = opened.revised(error.hint)
@@ -84,8 +84,8 @@ def runs_of(monkeypatch):
     """Makes runs this short, and the sample as small, so that small files behave as huge ones do."""
 
     def choose(size):
-        monkeypatch.setattr(cutting, "RUN_BYTES", size)
-        monkeypatch.setattr(cutting, "_SLACK", 3)
+        monkeypatch.setattr(byte_ranges, "RUN_BYTES", size)
+        monkeypatch.setattr(byte_ranges, "_SLACK", 3)
         monkeypatch.setattr(planning, "_SMALL_FILE", 0)
         monkeypatch.setattr(survey, "_SAMPLE_BYTES", 0)
         monkeypatch.setattr(survey, "_LEAST_BYTES", 200)

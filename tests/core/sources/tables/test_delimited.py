@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tfshard.core.errors import DataError, UsageError
+from tfshard.core.base.errors import DataError, UsageError
 
 ROWS = [
     ["id", "name", "score", "zip"],

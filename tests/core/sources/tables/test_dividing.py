@@ -3,10 +3,10 @@ from collections import Counter
 import pyarrow as pa
 import pytest
 
-from tfshard.core.classes import Classes
-from tfshard.core.errors import UsageError
-from tfshard.core.recipe import Recipe
-from tfshard.core.sources.registry import open_source
+from tfshard.core.base.errors import UsageError
+from tfshard.core.index.classes import Classes
+from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.recipe import Recipe
 
 SHARES = "train=0.8,test=0.2"
 ROWS = [(n, n % 97, "rare" if n % 20 == 0 else "usual") for n in range(2000)]

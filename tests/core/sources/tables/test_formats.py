@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tfshard.core import storage
-from tfshard.core.errors import DataError, UsageError
+from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.sources.tables import columnar, whole
 from tfshard.core.sources.tables.options import TableOptions
 

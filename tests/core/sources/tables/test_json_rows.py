@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 
 OBJECTS = [
     {"id": 2**53 + 1, "s": 'a"],\\\n{', "day": "2024-01-02", "tags": ["x"]},

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tfshard.core.errors import DataError
-from tfshard.core.recipe import Recipe
-from tfshard.core.sources.registry import open_source
+from tfshard.core.base.errors import DataError
+from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.recipe import Recipe
 
 
 def with_late(cells, usual="7"):

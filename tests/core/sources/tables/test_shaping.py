@@ -5,7 +5,7 @@ import struct
 import pyarrow as pa
 import pytest
 
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
 from tfshard.core.sources.tables.shaping import buckets
 
 CLICKS = "y,I1,I2,I3,C1,C2\n1,3,,-2,007,ab\n0,,5,0,12,\n"

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tfshard.core import storage
-from tfshard.core.errors import UsageError
+from tfshard.core.base.errors import UsageError
 from tfshard.core.storage.buckets import address
 
 LOCAL_USE = """

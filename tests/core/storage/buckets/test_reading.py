@@ -4,7 +4,7 @@ import pytest
 
 from tests.servers.proxy import Fault, flaky, once
 from tfshard.core import storage
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 from tfshard.core.storage.buckets.address import locate
 from tfshard.core.storage.buckets.bucket import Write
 

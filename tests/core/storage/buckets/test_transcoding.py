@@ -8,7 +8,7 @@ import pytest
 import tfshard
 from tests.readback import dataset_bytes
 from tfshard.core import storage
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 from tfshard.core.storage.buckets import gcs
 
 pytestmark = pytest.mark.parametrize("scheme", ["gs"])

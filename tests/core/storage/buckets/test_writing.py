@@ -6,7 +6,7 @@ import pytest
 from tests.servers import programs
 from tests.servers.proxy import Fault, flaky, once
 from tfshard.core import storage
-from tfshard.core.errors import DataError
+from tfshard.core.base.errors import DataError
 from tfshard.core.storage.buckets import s3, writing
 from tfshard.core.storage.buckets.bucket import Upload
 

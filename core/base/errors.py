@@ -1,0 +1,61 @@
+"""The errors that users see. Each message names the place, the cause and the way out."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class TfshardError(Exception):
+    """Something that the user can put right; the command line prints it with no traceback."""
+
+    exit_code = 1
+
+
+class UsageError(TfshardError, ValueError):
+    """The request itself is wrong, and no work was started."""
+
+    exit_code = 2
+
+
+class DataError(TfshardError):
+    """The data or the job failed."""
+
+
+class DamagedFile(DataError):
+    """One of a dataset's own files cannot be understood."""
+
+
+class ContactLost(DataError):
+    """A cluster has stopped answering, so nothing is known of its job."""
+
+
+class StillRunning(KeyboardInterrupt):
+    """The user interrupted a cluster's job, and it has not been seen to stop."""
+
+
+class SchemaWidened(DataError):
+    """The source guessed wrongly from its sample. A local run restarts on `Source.revised(hint)`."""
+
+    def __init__(self, message: str, hint: object = None) -> None:
+        super().__init__(message)
+        self.hint = hint
+
+
+class Rejected(TfshardError):
+    """One input cannot be converted, and the job goes on without it.
+
+    Rejects are summed up by `reason`, so it is a short fixed phrase; particulars go in `detail`.
+    """
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}" if self.detail else self.reason
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to a not-found message, or nothing when no known word is close."""
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {close[0]}?" if close else ""

@@ -1,0 +1,101 @@
+"""What a dataset's features look like. The schema is merged from what was really written."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from tfshard.core.base.errors import DataError
+
+Shape = tuple[int | None, ...]
+FeatureType = Literal["int64", "float", "bytes"]
+Content = Literal["text", "image", "mask", "array"]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One feature of the records.
+
+    Attributes:
+        type: The kind of list in the Example.
+        shape: `()` for one value, `(n,)` for always n, `(None,)` for any number.
+        optional: Some records lack it.
+        content: What bytes hold: UTF-8 `text`, an encoded `image`, a PNG `mask`, or a little-endian `array`.
+        dtype: The NumPy type of the decoded values, where the stored type does not say.
+        dims: The decoded shape of an image, mask or array; None for a dimension that varies.
+        sequence: It is one of a SequenceExample's feature lists, and `shape` is that of one step.
+    """
+
+    type: FeatureType
+    shape: Shape = ()
+    optional: bool = False
+    content: Content | None = None
+    dtype: str | None = None
+    dims: Shape | None = None
+    sequence: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        extras = {
+            "optional": self.optional or None,
+            "content": self.content,
+            "dtype": self.dtype,
+            "dims": None if self.dims is None else list(self.dims),
+            "sequence": self.sequence or None,
+        }
+        return {"type": self.type, "shape": list(self.shape)} | {
+            k: v for k, v in extras.items() if v is not None
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Feature":
+        dims = data.get("dims")
+        return cls(
+            data["type"],
+            tuple(data["shape"]),
+            data.get("optional", False),
+            data.get("content"),
+            data.get("dtype"),
+            None if dims is None else tuple(dims),
+            data.get("sequence", False),
+        )
+
+
+Features = dict[str, Feature]
+
+
+def merge_features(first: Mapping[str, Feature], second: Mapping[str, Feature]) -> Features:
+    """The schema of two non-empty sets of records together, in name order."""
+    return {
+        name: _merge(name, first[name], second[name])
+        if name in first and name in second
+        else replace(first.get(name) or second[name], optional=True)
+        for name in sorted(first.keys() | second.keys())
+    }
+
+
+def merge_dims(first: Shape | None, second: Shape | None) -> Shape | None:
+    if first is None or second is None or len(first) != len(second):
+        return None
+    return tuple(a if a == b else None for a, b in zip(first, second, strict=True))
+
+
+def _merge(name: str, first: Feature, second: Feature) -> Feature:
+    if first == second:
+        return first
+    # Raw bytes of two dtypes could not be told apart again.
+    raw_clash = first.content == second.content == "array" and first.dtype != second.dtype
+    if first.type != second.type or first.sequence != second.sequence or raw_clash:
+        one, other = sorted(
+            f"{f.dtype if raw_clash else f.type}{' steps' * f.sequence}" for f in (first, second)
+        )
+        raise DataError(
+            f'feature "{name}" holds {one} in some records and {other} in others. '
+            "A feature needs one type: convert its values to one of them."
+        )
+    return replace(
+        first,
+        shape=first.shape if first.shape == second.shape else (None,),
+        optional=first.optional or second.optional,
+        content=first.content if first.content == second.content else None,
+        dtype=first.dtype if first.dtype == second.dtype else None,
+        dims=merge_dims(first.dims, second.dims),
+    )

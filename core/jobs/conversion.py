@@ -1,0 +1,135 @@
+"""A source's batches on their way to framed records, as plain functions."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.features import Features
+from tfshard.core.dataset import ledger
+from tfshard.core.dataset.chunks import Encoded
+from tfshard.core.dataset.labels import count_labels
+from tfshard.core.dataset.rejects import reject_row
+from tfshard.core.dataset.tally import Tally
+from tfshard.core.records.batch import Assignment, Batch, Ref
+from tfshard.core.records.encoder import encode, features_of
+from tfshard.core.records.from_dicts import to_arrow
+from tfshard.core.records.storable import to_storable
+from tfshard.core.sources.source import Reader, Source
+from tfshard.core.steps.step import Step
+
+
+def converted(source: Source, steps: Sequence[Step], refs: Sequence[Ref]) -> Iterator[Batch]:
+    """Reads some refs and runs the steps, in this thread."""
+    chain = source.chain(steps)
+    with ExitStack() as stack:
+        for step in chain:
+            step.start(1)
+            stack.callback(step.stop)
+        for batch in source.reader(refs):
+            assert isinstance(batch, Batch)
+            for step in chain:
+                batch = applied(step, batch)
+            yield batch
+
+
+def applied(step: Step, batch: Batch) -> Batch:
+    return step.apply(batch) if len(batch) else batch
+
+
+def storable(batch: Batch) -> Batch:
+    """The batch as Arrow columns that the encoder takes."""
+    return to_storable(to_arrow(batch))
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Attributes:
+    unit: What the numbers in rejects count.
+    label: The feature whose values are counted by class.
+    """
+
+    unit: str = "line"
+    label: str | None = None
+    ledger: bool = False
+
+    def __call__(self, batch: Batch, refs: Sequence[Ref]) -> Encoded:
+        batch = storable(batch)
+        records = encode(batch.data)
+        owners = batch.owners
+        splits = Assignment(batch.inputs.splits.names, batch.inputs.splits.codes[owners])
+        kept = np.flatnonzero(np.bincount(owners))
+        inputs = {"read": batch.read_count, "converted": len(kept)}
+        inputs |= {"rejected": len(batch.rejects), "filtered": batch.filtered}
+        if batch.read_count != len(kept) + len(batch.rejects) + batch.filtered or len(records) != len(owners):
+            raise DataError(f"the inputs of {refs[0].file} do not add up: {inputs}. Nothing was committed.")
+        rejects = sorted(batch.rejects, key=lambda reject: (reject.ref, reject.number or 0))
+        tally = Tally(
+            records=len(records),
+            inputs=Counter(inputs),
+            rejects=[reject_row(reject, refs[reject.ref], self.unit) for reject in rejects],
+            repairs=batch.repairs,
+            warnings=set(batch.warnings),
+            labels=count_labels(batch.data, self.label, splits),
+            features=_features(batch) if len(records) else None,
+        )
+        if not self.ledger:
+            return Encoded(records, splits, tally)
+        accounts = _accounts(batch, kept, refs)
+        used = accounts[sum(accounts[outcome] for outcome in ledger.OUTCOMES) > 0]
+        tally.accounts.append(ledger.pack_accounts(used))
+        return Encoded(records, splits, tally, accounts["id"][batch.inputs.refs[owners]])
+
+
+@dataclass(frozen=True)
+class Accounted:
+    """Keeps the ledger for a reader of records that are already encoded."""
+
+    reader: Reader
+
+    def __call__(self, refs: Sequence[Ref]) -> Iterator[Encoded]:
+        for ref in refs:
+            for batch in self.reader([ref]):
+                assert isinstance(batch, Encoded)
+                account = ledger.blank_accounts([ref])
+                for outcome in ledger.OUTCOMES:
+                    account[outcome] = batch.tally.inputs[outcome]
+                batch.tally.accounts.append(ledger.pack_accounts(account))
+                yield replace(batch, ids=np.repeat(account["id"], len(batch.records)))
+
+
+def _features(batch: Batch) -> Features:
+    """What was found in the values, with what was declared of them."""
+    features = features_of(batch.data)
+    for name in features.keys() & batch.declared.keys():
+        found, declared = features[name], batch.declared[name]
+        if declared.type == found.type:
+            features[name] = replace(
+                found,
+                # Lists of objects stay lists of any length, even where every record happens to have two.
+                shape=(None,) if declared.shape == (None,) else found.shape,
+                content=declared.content or found.content,
+                dtype=declared.dtype,
+                dims=declared.dims,
+            )
+    return features
+
+
+def _accounts(batch: Batch, kept: np.ndarray, refs: Sequence[Ref]) -> ledger.Accounts:
+    accounts = ledger.blank_accounts(refs)
+    inputs = batch.inputs
+    accounts["converted"] = np.bincount(inputs.refs[kept], minlength=len(refs))
+    accounts["rejected"] = np.bincount([reject.ref for reject in batch.rejects], minlength=len(refs))
+    if batch.filtered:
+        rejected = {(reject.ref, reject.number) for reject in batch.rejects}
+        lost = np.setdiff1d(np.arange(len(inputs.refs)), kept)
+        numbers = [None] * len(lost) if inputs.numbers is None else inputs.numbers[lost].tolist()
+        places = zip(inputs.refs[lost].tolist(), numbers, strict=True)
+        filtered = [ref for ref, number in places if (ref, number) not in rejected]
+        # What the reader itself filtered has no place; it is booked to the batch's first ref.
+        filtered += [inputs.refs[0] if len(inputs.refs) else 0] * (batch.filtered - len(filtered))
+        accounts["filtered"] = np.bincount(filtered, minlength=len(refs))
+    return accounts

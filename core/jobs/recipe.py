@@ -1,0 +1,146 @@
+"""The recipe: one frozen value, whether it was spelled as flags, Python arguments or TOML."""
+
+import os
+import typing
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tfshard.core import storage
+from tfshard.core.base.errors import UsageError, nearest
+from tfshard.core.base.run_options import RunOptions
+from tfshard.core.base.settings import Settings, settings_of
+from tfshard.core.dataset.options import ShardOptions
+from tfshard.core.index.classes import Classes
+from tfshard.core.index.listing import Location
+from tfshard.core.index.splits import SPLIT_NAME, SplitOptions
+from tfshard.core.media.image.options import PictureOptions
+from tfshard.core.sources.annotations.options import DetectionOptions
+from tfshard.core.sources.images.options import ImageSourceOptions
+from tfshard.core.sources.options import SourceOptions, SourceSettings
+from tfshard.core.sources.tables.options import TableOptions
+from tfshard.core.steps.registry import as_step
+from tfshard.core.steps.step import Step
+
+PATH_KEYS = ("output", "root", "mask_folder", "label_map", "temp_dir")
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "fundus": {"steps": ["crop-circle", {"step": "resize", "size": 512}, "clahe"], "background": "black"},
+    "object-detection-api": {"compression": "none"},
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything about one conversion. Option names are unique across the groups, so users spell them flat.
+
+    Attributes:
+        known_classes: An earlier version's classes, whose ids must stay.
+    """
+
+    sources: tuple[Location, ...] = ()
+    output: str | None = None
+    steps: tuple[Step, ...] = ()
+    source: SourceOptions = field(default_factory=SourceOptions)
+    tables: TableOptions = field(default_factory=TableOptions)
+    images: ImageSourceOptions = field(default_factory=ImageSourceOptions)
+    pictures: PictureOptions = field(default_factory=PictureOptions)
+    detection: DetectionOptions = field(default_factory=DetectionOptions)
+    splits: SplitOptions = field(default_factory=SplitOptions)
+    sharding: ShardOptions = field(default_factory=ShardOptions)
+    run: RunOptions = field(default_factory=RunOptions)
+    known_classes: Classes = field(default_factory=Classes)
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Recipe":
+        """A recipe from flat keys: `source`, `output`, `steps`, `preset` and the options' names.
+
+        A preset's steps come before the others, and its options yield to those given.
+        """
+        given = {key.replace("-", "_"): value for key, value in values.items() if value is not None}
+        preset = given.pop("preset", None)
+        if preset is not None and str(preset) not in PRESETS:
+            raise UsageError(f"there is no preset {preset!r}. The presets are {', '.join(PRESETS)}.")
+        defaults = dict(PRESETS.get(preset, {}))
+        steps = given.pop("steps", ())
+        steps = [*defaults.pop("steps", ()), *(steps if isinstance(steps, list | tuple) else [steps])]
+        sources = locations(given.pop("source")) if "source" in given else ()
+        output = given.pop("output", None)
+        if not isinstance(output, str | os.PathLike | None):
+            raise UsageError(f"the output must be the path of a folder, not {output!r}.")
+        groups = build_groups(option_groups(), defaults | given, also=("source", "output", "steps", "preset"))
+        return cls(sources, os.fspath(output) if output else None, tuple(map(as_step, steps)), **groups)
+
+    def with_steps(self, steps: Iterable[Any]) -> "Recipe":
+        return replace(self, steps=tuple(map(as_step, steps)))
+
+    def anchored(self) -> "Recipe":
+        """With absolute paths, for a worker that runs in another folder."""
+        sources = tuple(
+            replace(each, target=storage.absolute(each.target)) if isinstance(each.target, str) else each
+            for each in self.sources
+        )
+        groups = {name: _anchored(getattr(self, name)) for name in option_groups()}
+        return replace(_anchored(self), sources=sources, **groups)
+
+    def for_source(self) -> SourceSettings:
+        own = self.anchored()
+        written = tuple(filter(None, (own.output, own.run.temp_dir)))
+        groups = own.source, own.tables, own.images, own.pictures, own.detection, own.splits
+        return SourceSettings(
+            own.sources, *groups, own.steps, own.known_classes, written, self.output, own.sharding.compression
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """The steps and the options that are not at their defaults, less paths and run options."""
+        values: dict[str, Any] = {"steps": [step.to_json() for step in self.steps]} if self.steps else {}
+        for name in option_groups():
+            values |= getattr(self, name).recorded()
+        return values
+
+
+def _anchored(value: Any) -> Any:
+    paths = {name: storage.absolute(path) for name in PATH_KEYS if (path := getattr(value, name, None))}
+    return replace(value, **paths) if paths else value
+
+
+def option_groups() -> dict[str, type[Settings]]:
+    hints = typing.get_type_hints(Recipe).items()
+    return {name: kind for name, kind in hints if isinstance(kind, type) and issubclass(kind, Settings)}
+
+
+def build_groups(
+    groups: Mapping[str, type[Settings]], values: Mapping[str, Any], also: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    """Deals flat values out to their groups. `also` are other valid keys, to suggest for a misspelt one."""
+    owner = {setting.name: name for name, group in groups.items() for setting in settings_of(group)}
+    for key in values:
+        if key not in owner:
+            raise UsageError(f"there is no option {key!r}.{nearest(key, [*owner, *also])}")
+    return {
+        name: group(**{key: value for key, value in values.items() if owner[key] == name})
+        for name, group in groups.items()
+    }
+
+
+def locations(source: Any) -> tuple[Location, ...]:
+    """Locations from a path, a list of paths, a mapping of split names to those, or data in memory."""
+    if isinstance(source, Location):
+        return (source,)
+    if isinstance(source, str):
+        return (Location.parse(source),)
+    if isinstance(source, os.PathLike):
+        return (Location(os.fspath(source)),)
+    if isinstance(source, Mapping):
+        for name in source:
+            if not SPLIT_NAME.fullmatch(str(name)):
+                raise UsageError(f"{name!r} cannot name a split. Use letters, digits, '_', '.' and '-'.")
+        return tuple(
+            Location(each.target, str(name)) for name, part in source.items() for each in locations(part)
+        )
+    if isinstance(source, list | tuple) and all(isinstance(p, str | os.PathLike | Location) for p in source):
+        return tuple(location for part in source for location in locations(part))
+    if hasattr(source, "read_all"):  # a stream of Arrow batches
+        return (Location(source.read_all()),)
+    # A generator can be read only once, and a source is looked at before it is read.
+    return (Location(list(source) if isinstance(source, Iterator) else source),)

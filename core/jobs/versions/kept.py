@@ -1,0 +1,140 @@
+"""The branch that brings a version's records into the next: clean blocks are copied, and the others filtered.
+
+The accounts come through it too, because a large source has too many of them for a job graph.
+"""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfshard.core import storage
+from tfshard.core.base.hashing import hash_text
+from tfshard.core.dataset import ledger
+from tfshard.core.dataset.chunks import Encoded
+from tfshard.core.dataset.manifest import REJECTS, Shard
+from tfshard.core.dataset.pieces import PIECE_BYTES, Piece, shard_piece
+from tfshard.core.dataset.rejects import read_rejects
+from tfshard.core.dataset.tally import Tally
+from tfshard.core.index.classes import Classes
+from tfshard.core.jobs.versions.changes import Changes
+from tfshard.core.jobs.versions.version import Version
+from tfshard.core.reading.parsing import to_arrow
+from tfshard.core.reading.recounting import recount
+from tfshard.core.records.batch import Assignment, Ref
+from tfshard.core.records.blocks import Codec
+
+# 8 MB of accounts, which any runner can carry as one element.
+_ACCOUNTS_AT_ONCE = 200_000
+
+
+class Filtered(NamedTuple):
+    """Blocks to unpack, and which of their records stay."""
+
+    piece: Piece
+    stays: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class KeptRefs:
+    """`unpack`: every record is to be shuffled, so no block can be copied."""
+
+    parent: Version | None
+    changes: Changes
+    unpack: bool
+
+    @property
+    def size(self) -> int:
+        return sum(shard.bytes for _, shard in self._shards())
+
+    def __call__(self) -> Iterator[Ref]:
+        # A ref that turns out to give no input needs an account too, or it would look new every night.
+        accounts = np.concatenate([self.changes.kept, self.changes.new])
+        for start in range(0, len(accounts), _ACCOUNTS_AT_ONCE):
+            tally = Tally(accounts=[ledger.pack_accounts(accounts[start : start + _ACCOUNTS_AT_ONCE])])
+            yield Ref("accounts", "", 0, "", tally, start)
+        if self.parent and len(self.changes.kept):
+            yield Ref("tally", "", 0, "", self._tally(self.parent))
+            for refs in storage.concurrently(self.parent.folder, self._refs_of, self._shards()):
+                yield from refs
+
+    def _shards(self) -> list[tuple[str, Shard]]:
+        splits = self.parent.manifest.splits if self.parent and len(self.changes.kept) else {}
+        return [(name, shard) for name, entry in splits.items() for shard in entry.shards]
+
+    def _tally(self, parent: Version) -> Tally:
+        kept, manifest = self.changes.kept, parent.manifest
+        inputs = Counter({outcome: int(kept[outcome].sum()) for outcome in ledger.OUTCOMES})
+        keys = set(kept["key"][kept["rejected"] > 0].tolist())
+        rows = read_rejects(storage.join(parent.folder, REJECTS)) if keys else []
+        return Tally(
+            inputs=inputs + Counter(read=inputs.total()),
+            rejects=[row for row in rows if hash_text(row["key"]) in keys],
+            repairs=Counter(manifest.repairs),
+            labels={
+                name: Counter(dict(zip(manifest.classes.ids, entry.class_counts, strict=False)))
+                for name, entry in manifest.splits.items()
+            },
+            features=manifest.features,
+        )
+
+    def _refs_of(self, placed: tuple[str, Shard]) -> list[Ref]:
+        assert self.parent
+        split, shard = placed
+        whole, index = shard_piece(self.parent.folder, split, shard, with_ledger=True)
+        stays = ~np.isin(whole.read_ids(), self.changes.dropped)
+        clean = np.logical_and.reduceat(stays, index.record_starts[:-1]) & (not self.unpack)
+        edges = [0, *(np.flatnonzero(np.diff(clean)) + 1).tolist(), len(index)]
+        refs = []
+        for start, stop in itertools.pairwise(edges):
+            run, own_index = whole.part(index, start, stop)
+            size = run.data.length if clean[start] else run.raw_bytes
+            for piece in run.cut(own_index, -(-size // PIECE_BYTES)):
+                detail = (
+                    piece
+                    if clean[start]
+                    else Filtered(piece, stays[piece.first_id :][: piece.records].copy())
+                )
+                refs.append(
+                    Ref(
+                        shard.path, shard.crc32c, piece.data.length, piece.data.path, detail, piece.data.start
+                    )
+                )
+        return refs
+
+
+@dataclass(frozen=True)
+class KeptReader:
+    """`label` is None when there are no classes to count."""
+
+    codec: Codec
+    label: str | None = None
+    classes: Classes = field(default_factory=Classes)
+
+    def __call__(self, refs: Sequence[Ref]) -> Iterator[Encoded]:
+        for ref in refs:
+            if isinstance(ref.detail, Tally):
+                yield Encoded.of(ref.detail)
+            elif self.label or ref.detail.stays.any():
+                yield self._filtered(*ref.detail)
+
+    def _filtered(self, piece: Piece, stays: NDArray[np.bool_]) -> Encoded:
+        records = piece.read_records(self.codec)
+        kept, gone = np.flatnonzero(stays), np.flatnonzero(~stays)
+
+        def splits(count: int) -> Assignment:
+            return Assignment((piece.split,), np.zeros(count, np.int32))
+
+        tally = Tally(len(kept))
+        if self.label and len(gone):
+            lost = recount(to_arrow(records.take(gone)), self.label, self.classes, splits(len(gone)))
+            tally.labels = {
+                split: Counter({n: -count for n, count in each.items()}) for split, each in lost.items()
+            }
+        return Encoded(
+            records.take(kept) if len(gone) else records, splits(len(kept)), tally, piece.read_ids()[kept]
+        )

@@ -1,0 +1,43 @@
+"""A published version, as the next night sees it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tfshard.core import storage
+from tfshard.core.base.errors import DamagedFile, DataError
+from tfshard.core.dataset import ledger
+from tfshard.core.dataset.manifest import ACCOUNTS, Manifest, read_manifest
+from tfshard.core.dataset.run_statistics import read_run
+
+
+@dataclass(frozen=True)
+class Version:
+    """`run` is its run statistics, which hold what nightly noted under `nightly`."""
+
+    name: str
+    folder: str
+    manifest: Manifest
+    run: dict[str, Any]
+
+    @classmethod
+    def read(cls, root: str, name: str) -> "Version":
+        folder = storage.join(root, name)
+        manifest = read_manifest(folder)
+        if manifest is None:
+            raise DataError(f"{folder} has no manifest. Run tfshard rollback.")
+        return cls(name, folder, manifest, read_run(folder))
+
+    @property
+    def noted(self) -> dict[str, Any]:
+        return self.run.get("nightly", {})
+
+    def accounts(self) -> ledger.Accounts:
+        path = storage.join(self.folder, ACCOUNTS)
+        if storage.stat(path) is None:
+            raise DataError(f"{path} is missing. Restore it, or run nightly with --rebuild.")
+        accounts = ledger.unpack_accounts(storage.read(path), path)
+        if any(sum(accounts[name].tolist()) > self.manifest.inputs.read for name in ledger.OUTCOMES):
+            raise DamagedFile(
+                f"{path} counts more inputs than its manifest does. Restore it, or run nightly with --rebuild."
+            )
+        return accounts

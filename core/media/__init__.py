@@ -1,0 +1,1 @@
+"""Decoders, which turn a file's bytes into a value."""

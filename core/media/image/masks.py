@@ -1,0 +1,44 @@
+"""Segmentation masks: numbers that are read, moved and stored without ever being blended or scaled."""
+
+import numpy as np
+
+from tfshard.core.base.errors import Rejected
+from tfshard.core.media.image.geometry import TURNS, Pixels, Size, Turn, size_of
+from tfshard.core.media.image.image_file import read_header
+from tfshard.core.media.image.options import PictureOptions
+
+
+def read_mask(data: bytes, options: PictureOptions) -> Pixels:
+    from tfshard.core.media.image import any_format
+
+    try:
+        header = read_header(data, options)
+        any_format.allow_pixels(header.size.width * header.size.height)
+        return TURNS[header.orientation].upright(any_format.decode_values(data, header))
+    except Rejected as why:
+        raise Rejected(f"mask: {why.reason}", why.detail) from None
+
+
+def fitted_mask(values: Pixels, size: Size, turn: Turn) -> Pixels:
+    """A mask as PNG can hold it, on the upright picture of `size`."""
+    mask = _as_integers(np.atleast_3d(values))
+    if values.ndim not in (2, 3) or mask.shape[2] not in (1, 3, 4):
+        raise Rejected("mask: unsupported shape", f"{values.shape}; it needs 1, 3 or 4 channels")
+    if size_of(mask) == size:
+        return mask
+    if size_of(mask) == turn.size(size):
+        return turn.upright(mask)
+    raise Rejected(
+        "mask and image differ in size",
+        f"the mask is {mask.shape[1]}x{mask.shape[0]} and the image {size.width}x{size.height}",
+    )
+
+
+def _as_integers(mask: Pixels) -> Pixels:
+    if mask.dtype in (np.uint8, np.uint16):
+        return mask
+    if mask.dtype.kind in "biuf" and mask.size and 0 <= mask.min() <= mask.max() <= 65535:
+        narrow = mask.astype(np.uint8 if mask.max() < 256 else np.uint16)
+        if mask.dtype.kind != "f" or np.array_equal(narrow, mask):
+            return narrow
+    raise Rejected("mask: unsupported values", "they must be whole numbers from 0 to 65535")

@@ -1,0 +1,71 @@
+"""How pictures are decoded and stored."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.settings import Settings, option
+
+MAX_PIXELS = 250_000_000
+_COLOURS = {"white": "#ffffff", "black": "#000000"}
+
+
+def _parse_colour(value: Any) -> str:
+    text = str(value).lower()
+    if text not in _COLOURS and not re.fullmatch(r"#[0-9a-f]{6}", text):
+        raise ValueError("expected white, black or #RRGGBB")
+    return text
+
+
+@dataclass(frozen=True)
+class PictureOptions(Settings):
+    """Stored images"""
+
+    image_format: Literal["auto", "jpeg", "png", "raw"] = option(
+        "auto",
+        "How images are stored. auto passes a file that needs no change through untouched; otherwise it "
+        "keeps photographs as JPEG, lossless files as PNG and arrays raw.",
+    )
+    quality: int | None = option(
+        None,
+        "JPEG quality, 1 to 100. Giving it also re-encodes the JPEGs that need no change.",
+        metavar="N",
+        unset="95",
+        minimum=1,
+    )
+    layout: Literal["standard", "raw"] = option(
+        "standard",
+        "Feature names: standard is image/encoded and its kin; raw is image_raw, height, width, depth and "
+        "label, with raw pixels unless --image-format says otherwise.",
+    )
+    channels: Literal[1, 3] | None = option(
+        None, "Store every image as grey (1) or RGB (3).", unset="as in each file"
+    )
+    bit_depth: Literal[8, 16] = option(8, "Bits per channel. Files of the other depth are scaled to it.")
+    background: str = option(
+        "white",
+        "What shows through transparent pixels: white, black or #RRGGBB.",
+        metavar="COLOUR",
+        parse=_parse_colour,
+    )
+    max_pixels: int = option(MAX_PIXELS, "Reject a larger image without decoding it.", metavar="N", minimum=1)
+
+    def check(self) -> None:
+        if self.quality is not None and self.quality > 100:
+            raise UsageError(f"quality cannot be {self.quality}: it must be from 1 to 100.")
+        if self.bit_depth == 16 and (self.image_format == "jpeg" or self.quality is not None):
+            raise UsageError("JPEG holds 8 bits. With --bit-depth 16, store images as png or raw.")
+        if self.quality is not None and self.stored_format in ("png", "raw"):
+            raise UsageError(
+                f"--quality is for JPEG, and images are to be stored as {self.stored_format}. "
+                "Leave it out, or add --image-format jpeg."
+            )
+
+    @property
+    def stored_format(self) -> str:
+        return "raw" if self.layout == "raw" and self.image_format == "auto" else self.image_format
+
+    @property
+    def background_rgb(self) -> tuple[int, ...]:
+        return tuple(bytes.fromhex(_COLOURS.get(self.background, self.background)[1:]))

@@ -1,0 +1,166 @@
+"""Cuts a text file into runs of whole rows, and counts the lines before each."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tfshard.core import storage
+from tfshard.core.base.errors import DataError
+from tfshard.core.base.units import size_text
+from tfshard.core.sources.tables import _parsers
+from tfshard.core.sources.tables.rows import Format, Run
+from tfshard.core.sources.tables.streams import Blocks
+from tfshard.core.sources.tables.text_file import TextFile
+from tfshard.core.storage import File
+
+# Long enough that the Python around a run costs little beside the kernels, which work without the GIL.
+RUN_BYTES = 4_000_000
+_SHORTEST_RUN = 256_000
+_LEAST_RUNS = 32
+_PROBE_BYTES = 64_000
+# Read beyond a run's target, to find the end of its last row without a second read.
+_SLACK = 16_000
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """As in rows.h. With the defaults, a row is a line."""
+
+    delimiter: str = ","
+    quotes: bool = False
+    padded: bool = False
+    all_quoted: bool = False
+    lone_cr: bool = False
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`skipped` bytes of UTF-8, which are `lines` lines, come before the first row."""
+
+    text: TextFile
+    dialect: Dialect
+    skipped: int = 0
+    lines: int = 0
+
+    @property
+    def seekable(self) -> bool:
+        return self.text.seekable
+
+    def blocks(self, size: int) -> Blocks:
+        return self.text.blocks(size)
+
+
+class _Window:
+    """Reads ranges of a layout's UTF-8. Where it cannot seek, they must come in order."""
+
+    def __init__(self, layout: Layout, size: int) -> None:
+        self._text = layout.text
+        self._seekable = layout.seekable
+        # A bucket's stream reads ahead, where one request after another would wait out each latency.
+        self._blocks = (
+            None if layout.seekable and storage.is_local(self._text.file.path) else layout.blocks(size)
+        )
+        self._held = memoryview(b"")
+        self._start = self._reached = 0
+
+    def read(self, start: int, length: int) -> memoryview:
+        if self._blocks is None:
+            return memoryview(storage.read_listed(self._text.file, self._text.start + start, length))
+        if (lacking := start + length - self._start - len(self._held)) > 0:
+            dropped = min(start - self._start, len(self._held))
+            parts: list[Any] = [self._held[dropped:]]
+            for block, self._reached in self._blocks:  # noqa: B020
+                parts.append(block)
+                if (lacking := lacking - len(block)) <= 0:
+                    break
+            self._held, self._start = memoryview(b"".join(parts)), self._start + dropped
+        return self._held[start - self._start :][:length]
+
+    def reached(self, end: int) -> int:
+        """About how far into the file the text up to `end` goes."""
+        return end if self._seekable else self._reached * end // max(1, self._start + len(self._held))
+
+
+class TextFormat(Format):
+    """A format whose rows end with lines."""
+
+    @abstractmethod
+    def layout(self, file: File) -> Layout: ...
+
+    def runs(self, file: File) -> Iterator[Run]:
+        layout = self.layout(file)
+        size = file.size * (4 if layout.text.compression else 1)
+        return self.cut(layout, min(max(size // _LEAST_RUNS, _SHORTEST_RUN), RUN_BYTES))
+
+    def probes(self, file: File, size: int) -> Iterator[Run]:
+        layout = self.layout(file)
+        spread = layout.seekable and file.size > size
+        for run in self.cut(layout, min(size, _PROBE_BYTES)):
+            yield run
+            if spread or run.start + run.length >= size:
+                break
+        count = max(2, size // _PROBE_BYTES) if spread else 0
+        for each in range(1, count + 1):
+            # A probe may start inside a quoted cell. It has no line number, and is ignored if a row is broken.
+            start = max(run.start + run.length, file.size * each // count - min(size, _PROBE_BYTES))
+            data = storage.read_listed(file, start, min(size, _PROBE_BYTES))
+            data = data[data.find(b"\n") + 1 : data.rfind(b"\n") + 1]
+            first = max(0, _parsers.cut(data, 0, True, layout.dialect)[0])
+            last = _parsers.cut(data, len(data) * (3 if each < count else 4) // 4, True, layout.dialect)[0]
+            yield Run(file, start, last - first, 0, 0, layout, data[first:last])
+
+    def cut(self, layout: Layout, target: int) -> Iterator[Run]:
+        file, window = layout.text.file, _Window(layout, target)
+        start, number, shared = layout.skipped, layout.lines + 1, 0
+        while True:
+            length = target + _SLACK
+            while True:
+                data = window.read(start, length)
+                final = len(data) < length
+                end, lines = _parsers.cut(data, target, final, layout.dialect)
+                if end >= 0:
+                    break
+                if length >= target + self.options.max_record_size:
+                    raise self._too_long(layout, data, number)
+                length = min(length * 4, target + self.options.max_record_size + _SLACK)
+            if (
+                end > self.options.max_record_size
+                and _longest_line(data[:end]) > self.options.max_record_size
+            ):
+                raise self._too_long(layout, data, number)
+            last = final and end == len(data)
+            reached = file.size if last else min(max(shared, window.reached(start + end)), file.size)
+            yield Run(file, start, end, number, reached - shared, layout, data[:end], layout.seekable)
+            if last:
+                return
+            start, number, shared = start + end, number + lines, reached
+
+    def _too_long(self, layout: Layout, data: memoryview, number: int) -> DataError:
+        limit = self.options.max_record_size
+        while True:
+            end, lines = _parsers.cut(data, 0, False, layout.dialect)
+            if not 0 <= end <= limit:
+                break
+            data, number = data[end:], number + lines
+        quote = (
+            " Look there for a quote that is never closed," if layout.dialect.quotes else " Check the format,"
+        )
+        return DataError(
+            f"{layout.text.file.path}, {self.unit} {number}: the row is longer than {size_text(limit)}."
+            f"{quote} or raise --max-record-size."
+        )
+
+
+def data_of(run: Run) -> Any:
+    if run.data is not None:
+        return run.data
+    return storage.read_listed(run.file, run.layout.text.start + run.start, run.length)
+
+
+def _longest_line(data: memoryview) -> int:
+    values = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero((values == ord("\n")) | (values == ord("\r")))
+    return int(np.diff(ends, prepend=-1, append=len(values)).max()) - 1

@@ -1,0 +1,55 @@
+"""What the built-in image steps have in common."""
+
+import numbers
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tfshard.core.base.errors import UsageError
+from tfshard.core.media.image.geometry import Size
+from tfshard.core.media.image.picture import Picture
+from tfshard.core.records.batch import Batch, Record
+from tfshard.core.steps.step import Step
+
+
+@dataclass(frozen=True)
+class PictureStep(Step):
+    """A step that changes every picture of a record, each by itself."""
+
+    def __call__(self, picture: Picture) -> Picture:
+        raise NotImplementedError
+
+    def before(self, later: Sequence[Step]) -> "PictureStep":
+        """This step, prepared for those that follow it."""
+        return self
+
+    def apply(self, batch: Batch) -> Batch:
+        return batch.map_records(self._changed)
+
+    def _changed(self, record: Record) -> Record:
+        changed = {key: self(value) for key, value in record.items() if isinstance(value, Picture)}
+        if not changed:
+            raise UsageError(
+                f"the step {self.name} needs images, and a record has only {', '.join(record) or 'nothing'}."
+            )
+        return record | changed
+
+
+def parse_sides(value: Any) -> int | tuple[int, int]:
+    """One number, or text as screens are sized (WIDTHxHEIGHT), or a pair as arrays are (height, width)."""
+    if isinstance(value, str):
+        match = re.fullmatch(r"\s*(\d+)\s*(?:[xX]\s*(\d+)\s*)?", value)
+        sides = [int(match[2] or match[1]), int(match[1])] if match else []
+    else:
+        sides = list(value) if isinstance(value, list | tuple) else [value, value]
+    if len(sides) != 2 or not all(isinstance(s, numbers.Integral) and not isinstance(s, bool) for s in sides):
+        raise ValueError("expected a whole number, WIDTHxHEIGHT, or a pair (height, width)")
+    height, width = map(int, sides)
+    if min(height, width) < 1:
+        raise ValueError("it must be at least 1")
+    return height if height == width else (height, width)
+
+
+def as_size(sides: int | tuple[int, int]) -> Size:
+    return Size(sides, sides) if isinstance(sides, int) else Size(sides[1], sides[0])

@@ -1,0 +1,60 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+import tfshard
+from benchmarks.images_discs import photograph
+from tests.pictures import encoded, run, save, smooth
+from tfshard import DataError, Resize, UsageError
+from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.steps.image.replay import preprocess
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"preset": "fundus"}, {"preset": "fundus", "image_format": "png"}, {"steps": [Resize("40x30", "pad")]},
+     {"steps": ["grayscale", "clahe"], "quality": 60}],
+)  # fmt: skip
+def test_replay_gives_the_very_pixels_that_tensorflow_decodes(tmp_path, options):
+    data = photograph(1, set(), 1100)[0]
+    save(tmp_path, {"a.jpg": data})
+    stored = tf.io.decode_image(run(tmp_path, **options).only["image/encoded"]).numpy()
+    recipe = Recipe.of(options).to_json()
+    for image in (tmp_path / "a.jpg", data):
+        assert np.array_equal(preprocess(recipe, image), stored)
+
+
+def test_an_array_and_a_pillow_image_are_replayed_too():
+    recipe = Recipe.of({"steps": [Resize(16)]}).to_json()
+    expected = preprocess(recipe, encoded(smooth()))
+    assert np.array_equal(preprocess(recipe, smooth()), expected)
+    assert np.array_equal(preprocess(recipe, Image.fromarray(smooth())), expected)
+
+
+def test_a_manifest_never_decides_what_is_imported():
+    recipe = {"steps": [{"step": "step", "function": "os:abort"}]}
+    with pytest.raises(UsageError, match="Give all the steps again"):
+        preprocess(recipe, smooth())
+    flipped = preprocess(recipe, smooth(), steps=[lambda record: {"image": record["image"][::-1]}])
+    assert np.array_equal(flipped, smooth()[::-1])
+
+
+def test_a_bad_image_is_a_clear_error(tmp_path):
+    with pytest.raises(DataError, match=r"a\.jpg cannot be preprocessed"):
+        preprocess({}, tmp_path / "a.jpg")
+
+
+def test_serving_sees_what_training_saw_without_beam_or_tensorflow(tmp_path):
+    save(tmp_path, {"in/eye/a.jpg": photograph(1, set())[0]})
+    data = tfshard.convert(tmp_path / "in", tmp_path / "out", preset="fundus")
+    images, _ = next(iter(data["train"].load(batch_size=1, supervised=True)))
+    program = (
+        "import sys, numpy, tfshard; numpy.save('served', tfshard.open('out').preprocess('in/eye/a.jpg'));"
+        "assert not {'apache_beam', 'tensorflow'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    assert np.array_equal(np.load(tmp_path / "served.npy"), images[0])
