@@ -38,9 +38,15 @@ class Roles:
 
 
 def expects_images(settings: SourceSettings) -> bool:
-    """Whether the user asked for something that only images have."""
-    steps = any(isinstance(step, PictureStep) for step in settings.steps)
-    return bool(steps or settings.source.root or settings.images.given() or settings.pictures.given())
+    """Whether the user asked for something that only images have, and no step of theirs can make them first."""
+    may_make = bool(settings.steps) and not isinstance(settings.steps[0], PictureStep)
+    return bool(
+        settings.source.root or settings.images.given() or (_needs_pictures(settings) and not may_make)
+    )
+
+
+def _needs_pictures(settings: SourceSettings) -> bool:
+    return any(isinstance(step, PictureStep) for step in settings.steps) or bool(settings.pictures.given())
 
 
 def picture_columns(sheet: Sheet, settings: SourceSettings, finder: Finder) -> list[str]:
@@ -63,7 +69,8 @@ def picture_columns(sheet: Sheet, settings: SourceSettings, finder: Finder) -> l
     if any(not _is_mask(column) for column in found.values()):
         return list(found.values())
     for column, sample in sorted(bare, key=lambda each: not names_files(each[0])):
-        if names_files(column) or finder.is_rooted or (expects_images(settings) and column == bare[0][0]):
+        likely = column == bare[0][0] and (expects_images(settings) or _needs_pictures(settings))
+        if names_files(column) or finder.is_rooted or likely:
             place = finder.place(sheet, column, sample)
             images = sum(any(map(names.is_image, place.matches(text))) for text in sample)
             if images * 2 > len(sample) or (images and finder.is_rooted):
