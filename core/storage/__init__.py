@@ -1,26 +1,31 @@
 """Every file is read and written through here. A path is taken literally, except by `glob`."""
 
+import functools
 import glob as local_glob
 import itertools
+import operator
 import os
 import posixpath
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import BinaryIO, TypeVar
 
 from tfshard.core.base.errors import UsageError
-from tfshard.core.storage import lease
+from tfshard.core.storage import lease, sampling
 from tfshard.core.storage.errors import Busy, Refused, StoreError, changed
 from tfshard.core.storage.file import File
 from tfshard.core.storage.lock import locked
+from tfshard.core.storage.partition import Partition
 from tfshard.core.storage.patterns import split_glob
 from tfshard.core.storage.stores import is_local, same_store, store_of, who_pays
 
-__all__ = ["Busy", "File", "Refused", "StoreError", "is_local", "lease", "locked", "who_pays"]
+__all__ = ["Busy", "File", "Partition", "Refused", "StoreError", "is_local", "lease", "locked", "who_pays"]
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+_BY_NAME = operator.attrgetter("name")
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
@@ -57,10 +62,46 @@ def names_in(folder: str) -> list[str]:
     return store_of(folder).names_in(absolute(folder))
 
 
+def partition_of(folder: str, skip: Sequence[str] = (), depth: int | None = None) -> Partition:
+    """The files below `folder`, following links, outside the folders in `skip`. Nothing is listed yet."""
+    return store_of(folder).partition_of(absolute(folder), tuple(map(absolute, skip)), depth)
+
+
+def scan(partition: Partition) -> Iterator[list[File] | Partition]:
+    """Batches of files in no order, and further partitions that any worker may scan. Each file comes once."""
+    return partition.scan()
+
+
 def walk(folder: str, skip: Sequence[str] = (), depth: int | None = None) -> list[File]:
-    """The files below `folder` in name order, following links, outside the folders in `skip`."""
-    files = store_of(folder).walk(absolute(folder), [absolute(path) for path in skip], depth)
-    return sorted(files, key=lambda file: file.name)
+    """All the files of `partition_of`, in name order."""
+    files: list[File] = []
+    partitions = [partition_of(folder, skip, depth)]
+    while partitions:
+        scanned = list(itertools.chain(*concurrently(folder, lambda each: list(scan(each)), partitions)))
+        partitions = [each for each in scanned if isinstance(each, Partition)]
+        files += (file for each in scanned if isinstance(each, list) for file in each)
+    return sorted(files, key=_BY_NAME)
+
+
+def sample(
+    folder: str, skip: Sequence[str] = (), depth: int | None = None, most: int = 20_000
+) -> tuple[list[File], bool]:
+    """Up to `most` of the files that `walk` gives, in name order, and whether they are all of them.
+
+    Each folder and each extension has a share. The names read and the requests made are bounded.
+    """
+    files, whole = sampling.sample(
+        partition_of(folder, skip, depth), most, functools.partial(concurrently, folder)
+    )
+    return sorted(files, key=_BY_NAME), whole
+
+
+def starting_with(folder: str, prefix: str) -> list[File]:
+    """The files directly in `folder` whose names start with `prefix`; none if it does not exist."""
+    if is_local(folder) and not is_folder(folder):
+        return []
+    partition = partition_of(folder)
+    return sorted(partition.files(partition.entries("", sys.maxsize, prefix).files), key=_BY_NAME)
 
 
 def files_in(folder: str) -> list[File]:

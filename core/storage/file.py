@@ -1,6 +1,10 @@
 """A file as a listing saw it."""
 
-from dataclasses import dataclass
+import functools
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,3 +23,13 @@ class File:
     @property
     def fingerprint(self) -> str:
         return f"{self.size}:{self.stamp}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A dataclass with slots would look its fields up again for every instance.
+        kind: type = type(self)
+        return kind, _values_of(kind)(self)
+
+
+@functools.cache
+def _values_of(kind: type) -> Callable[[File], tuple[Any, ...]]:
+    return operator.attrgetter(*(field.name for field in fields(kind)))

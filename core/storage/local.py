@@ -9,12 +9,14 @@ import os
 import shutil
 import stat as modes
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO, cast
 
 from tfshard.core.storage.direct import DirectWriter
 from tfshard.core.storage.errors import changed
 from tfshard.core.storage.file import File
+from tfshard.core.storage.local_listing import Names, identity
+from tfshard.core.storage.partition import Partition
 
 _PARTIAL = ".partial-"
 _ONE_READ = 1 << 20
@@ -45,31 +47,8 @@ def names_in(folder: str) -> list[str]:
     return sorted(os.listdir(folder)) if os.path.isdir(folder) else []
 
 
-def walk(folder: str, skip: Sequence[str], depth: int | None) -> Iterator[File]:
-    skipped = {_identity(os.stat(path)) for path in skip if os.path.isdir(path)}
-    return _walk(folder, "", skipped | {_identity(os.stat(folder))}, depth)
-
-
-def _walk(folder: str, prefix: str, closed: set[tuple[int, int]], depth: int | None) -> Iterator[File]:
-    """`closed` holds the folders above this one too, which is what ends a symlink loop."""
-    with os.scandir(folder) as scan:
-        entries = list(scan)
-    for entry in entries:
-        try:
-            status = entry.stat()
-        except OSError:
-            # A dangling link is listed, so that reading it fails aloud.
-            yield File(entry.path, prefix + entry.name, 0, "")
-            continue
-        if modes.S_ISREG(status.st_mode):
-            yield File(entry.path, prefix + entry.name, status.st_size, str(status.st_mtime_ns))
-        elif modes.S_ISDIR(status.st_mode) and _identity(status) not in closed and depth != 1:
-            below = None if depth is None else depth - 1
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", closed | {_identity(status)}, below)
-
-
-def _identity(status: os.stat_result) -> tuple[int, int]:
-    return status.st_dev, status.st_ino
+def partition_of(folder: str, skip: tuple[str, ...], depth: int | None) -> Partition:
+    return Names(folder, skip, depth)
 
 
 def open_file(path: str) -> BinaryIO:
@@ -206,7 +185,7 @@ def _locked_file(path: str) -> Iterator[BinaryIO | None]:
                 stream = stack.enter_context(open(path, "r+b" if os.access(path, os.W_OK) else "rb"))
                 lock(stream.fileno(), fcntl.LOCK_EX)
                 stack.callback(lock, stream.fileno(), fcntl.LOCK_UN)
-                if _identity(os.stat(path)) != _identity(os.fstat(stream.fileno())):
+                if identity(os.stat(path)) != identity(os.fstat(stream.fileno())):
                     continue
             except FileNotFoundError:
                 break

@@ -6,7 +6,7 @@ import random
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -118,6 +118,8 @@ class Bucket(ABC):
 
     scheme: str
     access_advice: str
+    is_ordered = True
+    """It lists keys in order, from any key on, and by any prefix."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -128,7 +130,26 @@ class Bucket(ABC):
     def stat(self, key: str) -> Stored: ...
 
     @abstractmethod
-    def page(self, prefix: str, marker: str | None, *, shallow: bool, limit: int = 1000) -> Page: ...
+    def page(
+        self,
+        prefix: str,
+        marker: str | None,
+        *,
+        shallow: bool,
+        limit: int = 1000,
+        after: str = "",
+        until: str = "",
+    ) -> Page:
+        """A store may send `after` itself, and keys beyond `until`."""
+
+    def pages(self, prefix: str, *, shallow: bool, limit: int = 1000) -> Iterator[Page]:
+        """A page may be empty and still be followed by others."""
+        marker = None
+        while True:
+            page = self.page(prefix, marker, shallow=shallow, limit=limit)
+            yield page
+            if not (marker := page.marker):
+                return
 
     @abstractmethod
     def get(self, key: str, span: range | None) -> Piece:

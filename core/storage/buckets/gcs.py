@@ -48,10 +48,21 @@ class GcsBucket(bucket.Bucket):
         url = f"{self._object(key)}?fields=name,size,generation,metadata,contentEncoding"
         return _stored(self.looked_up(key, lambda: self.attempt("GET", url)).json())
 
-    def page(self, prefix: str, marker: str | None, *, shallow: bool, limit: int = 1000) -> Page:
+    def page(
+        self,
+        prefix: str,
+        marker: str | None,
+        *,
+        shallow: bool,
+        limit: int = 1000,
+        after: str = "",
+        until: str = "",
+    ) -> Page:
         query = _query(
             prefix=prefix,
             pageToken=marker,
+            startOffset=after or None,
+            endOffset=f"{until}!" if until else None,  # The offset itself is left out.
             delimiter="/" if shallow else None,
             maxResults=limit,
             fields="items(name,size,generation,contentEncoding),prefixes,nextPageToken",

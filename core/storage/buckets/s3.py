@@ -41,6 +41,7 @@ class S3Bucket(bucket.Bucket):
         if payer and payer.lower() != "requester":
             raise UsageError(f"AWS_REQUEST_PAYER cannot be {payer!r}. Set it to requester, or unset it.")
         self.is_directory = name.endswith(DIRECTORY_SUFFIX)
+        self.is_ordered = not self.is_directory
         self._always = {"Bucket": name} | (
             {"RequestPayer": "requester"} if payer and not self.is_directory else {}
         )
@@ -63,8 +64,21 @@ class S3Bucket(bucket.Bucket):
             raise self.absent(key)
         return Stored(key, found["ContentLength"], _version(found), writer)
 
-    def page(self, prefix: str, marker: str | None, *, shallow: bool, limit: int = 1000) -> Page:
-        more = {"ContinuationToken": marker, "Delimiter": "/" if shallow else None}
+    def page(
+        self,
+        prefix: str,
+        marker: str | None,
+        *,
+        shallow: bool,
+        limit: int = 1000,
+        after: str = "",
+        until: str = "",
+    ) -> Page:
+        more = {
+            "ContinuationToken": marker,
+            "Delimiter": "/" if shallow else None,
+            "StartAfter": None if marker else after,
+        }
         request = {"Prefix": prefix, "MaxKeys": limit} | {
             name: value for name, value in more.items() if value
         }

@@ -1,7 +1,7 @@
 """Buckets, with the same functions as `storage.local`."""
 
 from tfshard.core.storage.buckets.address import absolute
-from tfshard.core.storage.buckets.listing import is_folder, names_in, stat, walk
+from tfshard.core.storage.buckets.listing import is_folder, names_in, partition_of, stat
 from tfshard.core.storage.buckets.reading import open_file, read, read_listed, read_many
 from tfshard.core.storage.buckets.writing import (
     copy,
@@ -19,6 +19,7 @@ __all__ = [
     "is_folder",
     "names_in",
     "open_file",
+    "partition_of",
     "read",
     "read_listed",
     "read_many",
@@ -28,6 +29,5 @@ __all__ = [
     "stat",
     "swap",
     "sync_folder",
-    "walk",
     "writing",
 ]
