@@ -45,6 +45,10 @@ class CropCircle(PictureStep):
             self, _coming_side=max(as_size(following.size)) if isinstance(following, Resize) else None
         )
 
+    def sizes_after(self, size: Size) -> tuple[Size, ...]:
+        side = max(round(2 * self.max_radius * min(size) * (1 + self.margin)), 1)
+        return size, Size(side, side)
+
     def __call__(self, picture: Picture) -> Picture:
         side = min(picture.size)
         sketch, reduction = picture.canvas.sketch(max(self._coming_side or side, _SKETCH_SIDE))

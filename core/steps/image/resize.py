@@ -43,6 +43,9 @@ class Resize(PictureStep):
             raise Rejected("too many pixels", f"resize would make it {size.width}x{size.height}")
         return picture.resampled(box, size)
 
+    def sizes_after(self, size: Size) -> tuple[Size, ...]:
+        return (self._frame(size)[1],)
+
     def _frame(self, source: Size) -> tuple[Box, Size]:
         """The box of the source that becomes the result, and the result's size."""
         target = as_size(self.size)

@@ -24,6 +24,10 @@ class PictureStep(Step):
         """This step, prepared for those that follow it."""
         return self
 
+    def sizes_after(self, size: Size) -> tuple[Size, ...]:
+        """The largest sizes that it can give a picture of `size`, known before any pixel is read."""
+        return (size,)
+
     def apply(self, batch: Batch) -> Batch:
         return batch.map_records(self._changed)
 
