@@ -72,14 +72,17 @@ class Picture:
 
     @property
     def decoded_bytes(self) -> int:
+        return self.width * self.height * self.channels * self.canvas.itemsize + self.mask_bytes
+
+    @property
+    def mask_bytes(self) -> int:
         masks = (self.mask, None if self.objects is None else self.objects.masks)
-        pixels = self.width * self.height * self.channels * self.canvas.itemsize
-        return pixels + sum(mask.nbytes for mask in masks if mask is not None)
+        return sum(mask.nbytes for mask in masks if mask is not None)
 
     def working_bytes(self, side: int | None) -> int:
         """What it holds in memory if it is resized to `side` before anything else needs its pixels."""
         file = self.file
-        if side is None or file is None or self.mask is not None or self.objects is not None:
+        if side is None or file is None or self.mask_bytes:
             return self.decoded_bytes
         return file.sketch_bytes(side) + self.source_bytes
 

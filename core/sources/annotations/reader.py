@@ -14,7 +14,7 @@ from tfshard.core.sources.annotations.files import contents
 from tfshard.core.sources.annotations.frames import frame_of
 from tfshard.core.sources.annotations.objects import ObjectMaker
 from tfshard.core.sources.annotations.options import BoxFrame
-from tfshard.core.sources.images.batching import batches
+from tfshard.core.sources.images.batching import Footprint, batches
 from tfshard.core.sources.images.names import storable_text
 
 
@@ -25,14 +25,16 @@ class AnnotationReader:
     pictures: PictureOptions
     box_frame: BoxFrame | None
     maker: ObjectMaker
+    footprint: Footprint
 
     def __call__(self, refs: Sequence[Ref]) -> Iterator[Batch]:
         entries: list[Entry] = [ref.detail for ref in refs]
         images = contents([entry.file for entry in entries if entry.file and not entry.problem])
-        return batches(
+        outcomes = (
             (entry.problem or self._outcome(entry, next(images)), entry.split or "", entry.number)
             for entry in entries
         )
+        return batches(outcomes, self.footprint)
 
     def _outcome(self, entry: Entry, data: bytes | Rejected) -> Record | Rejected:
         try:

@@ -21,6 +21,7 @@ from tfshard.core.sources.annotations.objects import ObjectMaker
 from tfshard.core.sources.annotations.reader import AnnotationReader
 from tfshard.core.sources.annotations.splitting import assign_splits
 from tfshard.core.sources.annotations.trainers import reader_settings
+from tfshard.core.sources.images.batching import Footprint
 from tfshard.core.sources.images.names import has_image_name
 from tfshard.core.sources.images.parts import why_shadowed
 from tfshard.core.sources.options import SourceSettings
@@ -56,7 +57,8 @@ class AnnotationSource(Source):
         keypoints = max(document.keypoints for document in documents)
         maker = ObjectMaker(format, box_formats.pop(), numbering, keypoints, options.masks)
         self._pictures = settings.pictures
-        self.reader = AnnotationReader(settings.pictures, options.box_frame, maker)
+        footprint = Footprint.of(settings.steps, settings.pictures)
+        self.reader = AnnotationReader(settings.pictures, options.box_frame, maker, footprint)
         meanings = {label: numbering.class_of.get(label) for each in documents for label in each.used}
         self._remapped = {label: name for label, name in meanings.items() if label != name}
         splits = {str(entry.split) for entry in self._entries}

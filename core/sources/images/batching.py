@@ -1,26 +1,65 @@
-"""Cuts a chunk's pictures into batches that are bounded in decoded bytes."""
+"""Cuts a chunk's pictures into batches that are bounded by what the steps make of them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from tfshard.core.base.errors import Rejected
+from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.media.image.picture import Picture
 from tfshard.core.records.batch import Assignment, Batch, Inputs, Record, Reject
+from tfshard.core.steps.image.chain import first_resize
+from tfshard.core.steps.image.resize import Resize
+from tfshard.core.steps.image.step import PictureStep
+from tfshard.core.steps.step import Step
 
-BATCH_BYTES = 32 << 20
+BATCH_BYTES = 16 << 20
 """Every step may hold a copy of a batch's pixels, in every worker. A larger picture is a batch alone."""
 BATCH_RECORDS = 128
-"""Bounds the pixels of small pictures that a step enlarges."""
+# What a user's own step makes of a picture is unknown until it has run, so room is left for this much.
+_OWN_STEP_BYTES = 1 << 19
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The most memory that a picture takes on its way through the steps, worked out from its header.
+
+    Attributes:
+        steps: The built-in ones.
+        side: What pictures are first resized to, which lets large JPEGs share a batch.
+        channels: How many are stored, or 0 for as many as a picture has.
+        least: The bytes that any picture counts for.
+    """
+
+    steps: tuple[PictureStep, ...] = ()
+    side: int | None = None
+    channels: int = 0
+    least: int = 0
+
+    @classmethod
+    def of(cls, steps: Sequence[Step], options: PictureOptions) -> "Footprint":
+        known = tuple(step for step in steps if isinstance(step, PictureStep))
+        least = _OWN_STEP_BYTES if len(known) < len(steps) else 0
+        return cls(known, first_resize(steps), options.channels or 0, least)
+
+    def __call__(self, picture: Picture) -> int:
+        masks = picture.mask_bytes // (picture.width * picture.height)
+        depth = max(picture.channels, self.channels) * picture.canvas.itemsize + masks
+        # A crop that is resized next is never rendered at its own size, though its masks are.
+        rendered = self.side is None
+        most, sizes = max(picture.working_bytes(self.side), self.least), {picture.size}
+        for step in self.steps:
+            sizes = {after for size in sizes for after in step.sizes_after(size)}
+            rendered = rendered or isinstance(step, Resize)
+            most = max(most, *(width * height * (depth if rendered else masks) for width, height in sizes))
+        return most
 
 
 def batches(
-    outcomes: Iterable[tuple[Record | Rejected, str, int | None]], side: int | None = None
+    outcomes: Iterable[tuple[Record | Rejected, str, int | None]], footprint: Footprint
 ) -> Iterator[Batch]:
-    """`outcomes` has for each ref of a chunk: its record or why it has none, its split, and its line or row.
-
-    `side` is what the pictures will first be resized to, which lets large JPEGs share a batch.
-    """
+    """`outcomes` has for each ref of a chunk: its record or why it has none, its split, and its line or row."""
     pending: list[tuple[int, Record, str, int | None]] = []
     rejects: list[Reject] = []
     size = 0
@@ -28,7 +67,7 @@ def batches(
         if isinstance(record, Rejected):
             rejects.append(Reject(position, number, record.reason, record.detail))
             continue
-        more = sum(value.working_bytes(side) for value in record.values() if isinstance(value, Picture))
+        more = sum(footprint(value) for value in record.values() if isinstance(value, Picture))
         if pending and (size + more > BATCH_BYTES or len(pending) == BATCH_RECORDS):
             yield _emptied(pending, rejects)
             size = 0

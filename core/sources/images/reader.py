@@ -9,7 +9,7 @@ from tfshard.core.base.features import Features
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.media.image.picture import Picture, open_picture
 from tfshard.core.records.batch import Batch, Record, Ref
-from tfshard.core.sources.images.batching import batches
+from tfshard.core.sources.images.batching import Footprint, batches
 from tfshard.core.sources.images.parts import Content, read_all
 from tfshard.core.storage import File
 
@@ -34,7 +34,7 @@ class Planned(NamedTuple):
 class ImageReader:
     options: PictureOptions
     declared: Features
-    side: int | None
+    footprint: Footprint
 
     def __call__(self, refs: Sequence[Ref]) -> Iterator[Batch]:
         inputs: list[Planned] = [ref.detail for ref in refs]
@@ -44,7 +44,7 @@ class ImageReader:
             for each in inputs
         )
         # A loop's variable would keep the last batch's pixels while the next are read.
-        return map(self._declaring, batches(outcomes, self.side))
+        return map(self._declaring, batches(outcomes, self.footprint))
 
     def _declaring(self, batch: Batch) -> Batch:
         return batch.noting(declared=self.declared) if self.declared else batch

@@ -12,6 +12,7 @@ from tfshard.core.base.hashing import hash_text, shuffled_order
 from tfshard.core.base.units import counted
 from tfshard.core.index.classes import Classes, is_integer
 from tfshard.core.records.batch import Record, Ref
+from tfshard.core.sources.images.batching import Footprint
 from tfshard.core.sources.images.contents import leak_warnings
 from tfshard.core.sources.images.dividing import divide, group_by_pattern
 from tfshard.core.sources.images.inventory import Entry, Inventory
@@ -20,7 +21,7 @@ from tfshard.core.sources.images.parts import place_of
 from tfshard.core.sources.images.reader import ImageReader, Planned
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.source import Source, SourceInfo
-from tfshard.core.steps.image.chain import first_resize, label_feature, picture_chain
+from tfshard.core.steps.image.chain import label_feature, picture_chain
 from tfshard.core.steps.step import Step
 
 _CLASS_TEXT = "image/class/text"
@@ -55,7 +56,9 @@ class ImageSource(Source):
         warnings = inventory.warnings + ([] if inventory.classes else _renumbering(classes))
         splits = divide(entries, options, warnings)
         self._planned: list[tuple[Entry, str]] | None = list(zip(entries, splits, strict=True))
-        self.reader = ImageReader(settings.pictures, inventory.declared, first_resize(settings.steps))
+        self.reader = ImageReader(
+            settings.pictures, inventory.declared, Footprint.of(settings.steps, settings.pictures)
+        )
         self.info = SourceInfo(
             format,
             sum(file.size for entry in entries for file in entry.files),
