@@ -2,6 +2,8 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,13 +15,18 @@ from tfshard.core.records.arrow_types import usable
 from tfshard.core.records.nested import decoded, true_at, whole
 from tfshard.core.sources.tables.byte_ranges import RUN_BYTES
 from tfshard.core.sources.tables.column_types import array_as, kind_of_array, wider
+from tfshard.core.sources.tables.decoded_size import RowGroup, cut, decoded_bytes, regrouped
 from tfshard.core.sources.tables.names import distinct
 from tfshard.core.sources.tables.rows import Format, Rows, Run, Wanted, Widening
 from tfshard.core.storage import File
 
-# Dictionaries can make a row far larger than its file says, so a batch is bounded in rows too.
+# A record repeats its columns' names, so narrow rows are bounded in number too.
 _MOST_ROWS = 16_384
+# Measuring rows takes memory for each of them, however little they take in a run-end encoding.
+_MOST_SLICED_ROWS = 1 << 20
 _PROBED_ROWS = 2_000
+# Samples are held all together, so a probe's rows end at this many times the bytes that it was asked for.
+_PROBE_GROWTH = 16
 
 
 class Columnar(Format):
@@ -32,16 +39,21 @@ class Columnar(Format):
         return "row"
 
     def probes(self, file: File, size: int) -> Iterator[Run]:
-        yield next(self.runs(file))
+        run = next(self.runs(file))
+        rows, length = next(cut(run.data, size * _PROBE_GROWTH))
+        # A slice would keep all of the record batch that it is part of.
+        yield replace(run, length=length, data=_copied(rows))
 
     def read(self, run: Run, wanted: Wanted) -> Iterator[Rows]:
         yield rows_of(run.data, run.number, wanted)
 
 
 class Parquet(Columnar):
+    """A run is a row group. The `layout` of a probe is the decoded bytes at which it ends."""
+
     def runs(self, file: File) -> Iterator[Run]:
-        with _parquet(file) as parquet:
-            metadata = parquet.metadata
+        with _opened(file, "Parquet") as stream:
+            metadata = _parquet(stream).metadata
         count, number, shared = max(1, metadata.num_row_groups), 1, 0
         for group in range(count):
             rows = metadata.row_group(group).num_rows if metadata.num_row_groups else 0
@@ -56,30 +68,30 @@ class Parquet(Columnar):
     def probes(self, file: File, size: int) -> Iterator[Run]:
         runs = list(self.runs(file))
         for run in runs[:: max(1, len(runs) // 3)] if size >= RUN_BYTES else runs[:1]:
-            yield Run(file, run.start, min(run.length, _PROBED_ROWS), run.number, 0)
+            yield Run(file, run.start, min(run.length, _PROBED_ROWS), run.number, 0, size * _PROBE_GROWTH)
 
     def read(self, run: Run, wanted: Wanted) -> Iterator[Rows]:
-        with _parquet(run.file) as parquet:
+        with _opened(run.file, "Parquet") as stream:
+            parquet = _parquet(stream)
             schema = parquet.schema_arrow
             if not run.length:
                 yield rows_of(_empty(schema), run.number, wanted)
                 return
-            group = parquet.metadata.row_group(run.start)
-            size = RUN_BYTES * group.num_rows // max(1, group.total_byte_size)
             names = [name for name in schema.names if wanted.kind(name) is not None] or schema.names[:1]
             # Columns are chosen by prefix, and with a dot between a struct and its field.
             plain = len(set(schema.names)) == len(schema) and all(
                 name and "." not in name for name in schema.names
             )
-            done = 0
-            for batch in parquet.iter_batches(
-                min(max(size, 1), _MOST_ROWS, run.length),
-                [run.start],
-                names if plain else None,
-                False,
-            ):
-                yield rows_of(usable(pa.table(batch)), run.number + done, wanted)
-                if (done := done + batch.num_rows) >= run.length:
+            columns, size = names if plain else None, min(run.layout or RUN_BYTES, RUN_BYTES)
+            group = RowGroup(parquet, run.start, columns, partial(_parquet, stream, parquet.metadata))
+            usual = min(group.usual_rows(size), _MOST_ROWS, run.length)
+            batches = parquet.iter_batches(group.safe_rows(usual, run.length), [run.start], columns, False)
+            done = held = 0
+            for table in regrouped(batches, size, usual):
+                # A probe is kept, and a slice would keep all that was read with it.
+                yield rows_of(_copied(table) if run.layout else usable(table), run.number + done, wanted)
+                done, held = done + len(table), held + (decoded_bytes(table) if run.layout else 0)
+                if done >= run.length or (run.layout and held >= run.layout):
                     break
         storage.check_unchanged(run.file)
 
@@ -97,7 +109,7 @@ class ArrowFile(Columnar):
                 stream.seek(0)
                 reader = pa.ipc.open_stream(stream)
                 batches = ((batch, stream.tell()) for batch in reader)
-            yield from sliced(file, ((usable(pa.table(batch)), end) for batch, end in batches), reader.schema)
+            yield from sliced(file, ((pa.table(batch), end) for batch, end in batches), reader.schema)
         storage.check_unchanged(file)
 
 
@@ -105,14 +117,19 @@ def sliced(file: File, tables: Iterable[tuple[pa.Table, int]], schema: pa.Schema
     """Runs of tables, each of which comes with how far into the file it reaches."""
     done = shared = 0
     for table, end in tables:
-        begun, step = shared, max(1, RUN_BYTES * len(table) // max(1, table.nbytes))
+        begun, first = shared, done
+        step = min(max(1, RUN_BYTES * len(table) // max(1, table.nbytes)), _MOST_SLICED_ROWS)
         for start in range(0, len(table), step):
-            part = table.slice(start, step)
-            reached = begun + (end - begun) * (start + len(part)) // len(table)
-            yield Run(file, done, part.nbytes, done + 1, reached - shared, None, part, False)
-            done, shared = done + len(part), reached
+            for part, size in cut(table.slice(start, step), RUN_BYTES):
+                reached = begun + (end - begun) * (done - first + len(part)) // len(table)
+                yield Run(file, done, size, done + 1, reached - shared, None, usable(part), False)
+                done, shared = done + len(part), reached
     if shared < file.size or not done:
         yield Run(file, done, 0, done + 1, file.size - shared, None, _empty(schema), False)
+
+
+def _copied(table: pa.Table) -> pa.Table:
+    return usable(table).take(np.arange(len(table)))
 
 
 def _empty(schema: pa.Schema) -> pa.Table:
@@ -149,16 +166,16 @@ def _opened(file: File, format: str) -> Iterator[Any]:
         raise DataError(f"{file.path} cannot be read as {format}: {cause}. Check that it is whole.") from None
 
 
-@contextlib.contextmanager
-def _parquet(file: File) -> Iterator[Any]:
+def _parquet(stream: Any, metadata: Any = None, dictionaries: list[int] | None = None) -> Any:
     import pyarrow.parquet
 
-    with _opened(file, "Parquet") as stream:
-        # Old timestamps would wrap round as nanoseconds, before 1677 and after 2262.
-        yield pyarrow.parquet.ParquetFile(
-            stream,
-            buffer_size=1 << 18,
-            pre_buffer=False,
-            coerce_int96_timestamp_unit="us",
-            page_checksum_verification=True,
-        )
+    # Old timestamps would wrap round as nanoseconds, before 1677 and after 2262.
+    return pyarrow.parquet.ParquetFile(
+        stream,
+        metadata=metadata,
+        read_dictionary=dictionaries,
+        buffer_size=1 << 18,
+        pre_buffer=False,
+        coerce_int96_timestamp_unit="us",
+        page_checksum_verification=True,
+    )

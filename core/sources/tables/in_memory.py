@@ -1,5 +1,6 @@
 """DataFrames, Arrow tables and dicts that a Python program hands over."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,8 +26,8 @@ class InMemory(Columnar):
         return sliced(file, [(table, file.size)], table.schema)
 
     def probes(self, file: File, size: int) -> Iterator[Run]:
-        runs = list(self.runs(file))
-        return iter(runs[:: max(1, len(runs) // 4)])
+        count = sum(1 for _ in self.runs(file))
+        return itertools.islice(self.runs(file), 0, None, max(1, count // 4))
 
     def for_workers(self) -> "InMemory":
         return InMemory(self.options)
