@@ -23,6 +23,8 @@ _READ_BYTES = 4 << 20
 
 def readable_paths(files: Sequence[RecordFile]) -> list[str]:
     """For each file, a path that TensorFlow opens. Those that need a copy and have none are fetched."""
+    for file in files:
+        file.tf_compression()  # Refuses before anything is fetched.
     remote = [file for file in files if not _is_readable(file.path)]
     wanted = [file for file in remote if not _is_kept(_copy_path(file))]
     if wanted:

@@ -6,7 +6,6 @@ import numpy as np
 import tensorflow as tf
 
 from tfshard.core.reading.access import Records
-from tfshard.core.reading.parser_code import TF_COMPRESSION
 from tfshard.loading.copies import readable_paths
 from tfshard.loading.graphs import seed_of, traced
 
@@ -31,7 +30,7 @@ class Order:
         paths = readable_paths(files)
         self._files = {
             "path": tf.constant([path.encode(errors="surrogateescape") for path in paths], tf.string),
-            "compression": tf.constant([TF_COMPRESSION[file.compression] for file in files], tf.string),
+            "compression": tf.constant([file.tf_compression() for file in files], tf.string),
             "first": tf.constant(starts[used]),
             "begin": tf.constant(begins[used]),
             "end": tf.constant(ends[used]),

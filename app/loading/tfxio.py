@@ -29,7 +29,7 @@ def tfxio_of(files: Sequence[RecordFile], described: Description) -> Any:
         ) from None
 
     compressions = {file.compression for file in files}
-    if len(compressions) != 1 or "zlib" in compressions:
+    if len(compressions) != 1 or compressions - {"gzip", "none"}:
         raise UsageError(
             "tfx-bsl reads files that are all gzip or all plain. Make them so with tfshard reshard."
         )

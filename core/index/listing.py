@@ -1,7 +1,6 @@
 """From what the user typed to the files that it means."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +9,7 @@ from tfshard.core import storage
 from tfshard.core.base.errors import UsageError
 from tfshard.core.index.splits import SPLIT_NAME
 from tfshard.core.storage import File
-
-_SYSTEM_NAMES = re.compile(r"(?:^|/)(?:\.[^/]+|__MACOSX|Thumbs\.db|desktop\.ini)(?:/|$)", re.IGNORECASE)
+from tfshard.core.storage.compression import is_hidden as is_hidden
 
 
 class NoSource(UsageError):
@@ -54,11 +52,6 @@ class Listing:
     hidden: int = 0
     value: Any = None
     shadowed: Sequence[File] = ()
-
-
-def is_hidden(name: str) -> bool:
-    """Whether a relative path is, or lies in, something that an operating system or an editor left."""
-    return _SYSTEM_NAMES.search(name.removeprefix("./")) is not None
 
 
 def list_location(location: Location, skip: Sequence[str] = ()) -> Listing:

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar, cast
 
 from tfshard.core import storage
-from tfshard.core.base.errors import DataError
+from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.base.run_options import usable_cores
 from tfshard.core.dataset.manifest import Manifest, Shard
 from tfshard.core.storage import File
+from tfshard.core.storage.compression import Compression
 
-FileCompression = Literal["none", "gzip", "zlib"]
+FileCompression = Literal["none", "zlib"] | Compression
 
 # A request to a bucket mostly waits, so many more run at once than there are cores.
 _REMOTE_THREADS = 32
+_TF_COMPRESSION = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
 
 _Item = TypeVar("_Item", File, "RecordFile")
 _Result = TypeVar("_Result")
@@ -36,6 +38,15 @@ class RecordFile:
     compression: FileCompression
     shard: Shard | None = None
     index_path: str | None = None
+
+    def tf_compression(self) -> str:
+        """As TensorFlow names it."""
+        if self.compression not in _TF_COMPRESSION:
+            raise UsageError(
+                f"{self.path} is compressed with {self.compression}, which TensorFlow cannot read. "
+                "Copy it with tfshard reshard."
+            )
+        return _TF_COMPRESSION[self.compression]
 
     def size_problem(self) -> str | None:
         """TensorFlow reads a file that was cut between two records as whole, so only its size can tell."""

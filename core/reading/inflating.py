@@ -10,6 +10,7 @@ from isal import igzip_lib
 from tfshard.core import storage
 from tfshard.core.reading.collection import FileCompression
 from tfshard.core.records.framing import HEADER, scan
+from tfshard.core.storage.compression import DAMAGE, Compression, UnreadableZip, compression_of, inflating
 
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
@@ -38,7 +39,11 @@ def sniff(path: str) -> tuple[FileCompression, bool]:
     # A record's length may look like either magic number, so its CRC has the first word.
     if not head or starts_record(head):
         return "none", True
-    compression: FileCompression
+    compression: FileCompression | None = compression_of(head)
+    if compression and compression != "gzip":
+        with storage.open_file(path) as raw:
+            first = next(pieces(raw, compression, HEADER), b"")
+        return compression, isinstance(first, bytes) and (not first or starts_record(first))
     if head.startswith(_GZIP_MAGIC):
         compression = "gzip"
     elif head[0] & 0x8F == 8 and int.from_bytes(head[:2]) % 31 == 0:
@@ -61,10 +66,25 @@ def pieces(stream: BinaryIO, compression: FileCompression, size: int) -> Iterato
     if compression == "none":
         yield from iter(lambda: stream.read(size), b"")
         return
+    if compression != "gzip" and compression != "zlib":
+        yield from _up_to_break(stream, compression, size)
+        return
     start: int | None = 0
     while start is not None:
         stream.seek(start)
         start = yield from _members(stream, compression, size)
+
+
+def _up_to_break(stream: BinaryIO, compression: Compression, size: int) -> Iterator[bytes | Break]:
+    try:
+        with inflating(stream, compression) as inflated:
+            yield from iter(lambda: inflated.read(size), b"")
+    except UnreadableZip as why:
+        yield Break(f"it {why}")
+    except DAMAGE as error:
+        if getattr(error, "errno", None):
+            raise
+        yield Break(f"the {compression} data is damaged or cut short")
 
 
 def _members(

@@ -10,7 +10,7 @@ from tfshard.core.index.splits import DEFAULT_SPLIT
 # More names than this are not splits: they are the names of the images or videos that the files hold.
 _MAX_SPLITS = 16
 
-_PACKED = r"(?:\.(?:gz|gzip|z|zz|zlib|deflate))?"
+_PACKED = r"(?:\.(?:gz|gzip|bz2|xz|zstd?|zip|z|zz|zlib|deflate))?"
 _RECORDS = r"\.(?:tf_?)?rec(?:ord)?s?"
 _SERIES = r"[-_.]\d+-of-(\d+)"
 _RECORD_NAME = re.compile(rf"(?:\.(?:tf_?rec(?:ord)?|record)s?|{_SERIES}){_PACKED}$", re.IGNORECASE)

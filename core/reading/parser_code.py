@@ -9,7 +9,6 @@ from tfshard.core.reading.parsing import LIST_PREFIX
 from tfshard.core.reading.values import shape_features
 
 _TYPES = {"int64": ("tf.int64", 0), "float": ("tf.float32", 0.0), "bytes": ("tf.string", b"")}
-TF_COMPRESSION = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
 
 _PROGRAM = """\
 import tensorflow as tf
@@ -40,7 +39,7 @@ if __name__ == "__main__":
 def parser_code(collection: Collection, described: Description) -> str:
     files = "".join(
         f"    {name!r}: [\n"
-        + "".join(f"        {(f.path, TF_COMPRESSION[f.compression])!r},\n" for f in files)
+        + "".join(f"        {(f.path, f.tf_compression())!r},\n" for f in files)
         + "    ],\n"
         for name, files in collection.splits.items()
     )

@@ -14,14 +14,47 @@ from typing import BinaryIO, TypeVar
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.storage import lease, sampling
-from tfshard.core.storage.errors import Busy, Refused, StoreError, changed
+from tfshard.core.storage.archives import members
+from tfshard.core.storage.compression import without_compression_suffix
+from tfshard.core.storage.errors import Busy, Refused, StoreError
 from tfshard.core.storage.file import File
 from tfshard.core.storage.lock import locked
 from tfshard.core.storage.partition import Partition
+from tfshard.core.storage.parts import Part, check_unchanged, read_all, read_many
 from tfshard.core.storage.patterns import split_glob
 from tfshard.core.storage.stores import is_local, same_store, store_of, who_pays
+from tfshard.core.storage.streams import (
+    compression_in,
+    open_inflated,
+    open_listed,
+    open_seekable,
+    read_inflated,
+    read_listed,
+)
 
-__all__ = ["Busy", "File", "Partition", "Refused", "StoreError", "is_local", "lease", "locked", "who_pays"]
+__all__ = [
+    "Busy",
+    "File",
+    "Part",
+    "Partition",
+    "Refused",
+    "StoreError",
+    "check_unchanged",
+    "compression_in",
+    "is_local",
+    "lease",
+    "locked",
+    "members",
+    "open_inflated",
+    "open_listed",
+    "open_seekable",
+    "read_all",
+    "read_inflated",
+    "read_listed",
+    "read_many",
+    "who_pays",
+    "without_compression_suffix",
+]
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -144,23 +177,6 @@ def read_if_there(path: str) -> bytes | None:
         return None
 
 
-def read_listed(file: File, start: int = 0, length: int | None = None) -> bytes:
-    """Reads like `read`, and stops the job if the file is no longer what the listing saw."""
-    return store_of(file.path).read_listed(file, start, length)
-
-
-def read_many(files: Sequence[File]) -> Iterator[bytes | OSError]:
-    """Each file's bytes, in order, or the reason that this one file cannot be read.
-
-    In a bucket it reads ahead, many files at once, up to a fixed number of bytes.
-
-    Raises:
-        DataError: A file changed or vanished since it was listed, or the store does not answer.
-    """
-    for store, run in itertools.groupby(files, lambda file: store_of(file.path)):
-        yield from store.read_many(run)
-
-
 def concurrently(
     near: str,
     function: Callable[[_Item], _Result],
@@ -176,12 +192,6 @@ def concurrently(
     from tfshard.core.storage.ahead import ahead
 
     return ahead(function, items, size)
-
-
-def check_unchanged(file: File) -> None:
-    now = store_of(file.path).stat(file.path)
-    if now is None or now.fingerprint != file.fingerprint:
-        raise changed(file.path)
 
 
 def writing(path: str, *, replace: bool = True, sync: bool = True) -> AbstractContextManager[BinaryIO]:

@@ -30,6 +30,7 @@ from tfshard.core.sources.annotations.locator import Locator
 from tfshard.core.sources.annotations.names import split_in, stem
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.storage import File
+from tfshard.core.storage.compression import without_compression_suffix, without_twins
 
 Id = int | float | str | None
 
@@ -88,7 +89,10 @@ def _annotation_files(listing: Listing, remarks: Remarks) -> Sequence[File]:
     """COCO annotates the same images in several files, of which `instances` is the one for detection."""
     if listing.is_file:
         return listing.files
-    found = [file for file in listing.files if file.name.lower().endswith(".json") and is_coco(file)]
+    named = [
+        file for file in listing.files if without_compression_suffix(file.name).lower().endswith(".json")
+    ]
+    found = list(filter(is_coco, without_twins(named)))
     kinds = {file: kind[1] if (kind := _KINDS.fullmatch(stem(file.name))) else None for file in found}
     wanted = next((kind for kind in ("instances", "person_keypoints") if kind in kinds.values()), None)
     files = [file for file in found if wanted is None or kinds[file] in (wanted, None)]

@@ -6,11 +6,9 @@ from collections.abc import Sequence
 
 from tfshard.core import storage
 from tfshard.core.base.text import text_of
-from tfshard.core.sources.annotations.files import as_plain_file, content
 from tfshard.core.sources.annotations.keys import plainly_boxes
 from tfshard.core.sources.annotations.names import stem
 from tfshard.core.sources.images.names import has_image_name
-from tfshard.core.sources.images.parts import Part
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.storage import File
 
@@ -55,8 +53,7 @@ def has_boxes(file: File, options: TableOptions) -> bool:
 
     if not is_table(file):
         return False
-    with as_plain_file(file) as plain:
-        head = peek(plain, options)
+    head = peek(file, options)
     return head is not None and plainly_boxes(head.table.column_names)
 
 
@@ -76,10 +73,10 @@ def is_name_list(name: str) -> bool:
 
 
 def _glimpse(file: File, start: int = 0) -> str:
-    start -= start % 2
-    if isinstance(file, Part):
-        return text_of(content(file)[start : start + _GLIMPSE])
+    """The end of a compressed file is too far to look at."""
     try:
-        return text_of(storage.read(file.path, start, _GLIMPSE))
+        if storage.compression_in(file):
+            return "" if start else text_of(storage.read_inflated(file, _GLIMPSE))
+        return text_of(storage.read_listed(file, start - start % 2, _GLIMPSE))
     except OSError:
         return ""

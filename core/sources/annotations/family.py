@@ -11,6 +11,7 @@ from tfshard.core.sources.images.names import has_image_name
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.source import Source
 from tfshard.core.storage import File
+from tfshard.core.storage.compression import without_compression_suffix
 
 FORMATS = ("coco", "voc", "yolo", "boxes")
 
@@ -25,7 +26,6 @@ _ANNOTATION_SUFFIXES = (
     ".jsonl",
     ".ndjson",
     ".parquet",
-    ".gz",
 )
 _MOST_GLIMPSES = 4
 
@@ -73,14 +73,14 @@ def _refuse_unusable(format: str, settings: SourceSettings) -> None:
 def _formats_in(listing: Listing, settings: SourceSettings) -> list[str]:
     if listing.value is not None:
         return ["boxes"] * plainly_boxes(_keys_in(listing.value))
-    files = [file for file in listing.files if file.name.lower().endswith(_ANNOTATION_SUFFIXES)]
+    files = [file for file in listing.files if _named(file, _ANNOTATION_SUFFIXES)]
     if not files:
         return []
     with_images = any(has_image_name(file.name) for file in listing.files)
 
     def some(suffixes: str | tuple[str, ...], shows: Callable[[File], bool]) -> bool:
         """The largest few: a folder of images may have thousands of small files beside them."""
-        fitting = sorted((f for f in files if f.name.lower().endswith(suffixes)), key=lambda f: -f.size)
+        fitting = sorted((f for f in files if _named(f, suffixes)), key=lambda f: -f.size)
         return any(map(shows, fitting[: _MOST_GLIMPSES if with_images else 1]))
 
     yolo = (with_images or listing.is_file) and some((".yaml", ".yml"), detection.is_yolo_config)
@@ -100,6 +100,13 @@ def _formats_in(listing: Listing, settings: SourceSettings) -> list[str]:
         return ["boxes"]
     tables = tuple(set(_ANNOTATION_SUFFIXES) - {".xml", ".yaml", ".yml", ".txt"})
     return ["boxes"] * some(tables, lambda file: detection.has_boxes(file, settings.tables))
+
+
+def _named(file: File, suffixes: str | tuple[str, ...]) -> bool:
+    """A file of one image's annotations is not looked for under a compression suffix."""
+    name = file.name.lower()
+    inner = without_compression_suffix(name)
+    return (name if inner.endswith((".xml", ".txt")) else inner).endswith(suffixes)
 
 
 def _keys_in(value: object) -> list[str]:

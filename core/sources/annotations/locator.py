@@ -12,8 +12,8 @@ from tfshard.core.index.listing import Listing
 from tfshard.core.sources.annotations.entries import NO_IMAGE, Entry
 from tfshard.core.sources.annotations.names import is_absolute, stem
 from tfshard.core.sources.images.names import has_image_name
-from tfshard.core.sources.images.parts import Part
 from tfshard.core.storage import File
+from tfshard.core.storage.parts import Part
 
 BY_BASE_NAME = "image found by its base name"
 

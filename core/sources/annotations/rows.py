@@ -1,6 +1,5 @@
 """Dicts, DataFrames and table files, all as columns of Python values."""
 
-import gzip
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,10 +12,11 @@ from tfshard.core.index.listing import Listing
 from tfshard.core.records.arrow_types import python_columns
 from tfshard.core.sources.annotations.detection import has_boxes
 from tfshard.core.sources.annotations.entries import BAD_ANNOTATION, Remarks
-from tfshard.core.sources.annotations.files import as_plain_file, content
+from tfshard.core.sources.annotations.files import content
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.tables import whole
 from tfshard.core.storage import File
+from tfshard.core.storage.compression import without_twins
 
 IN_MEMORY = "the source"
 
@@ -53,7 +53,9 @@ def rows_of(listing: Listing, settings: SourceSettings, remarks: Remarks) -> Ite
     if listing.value is not None:
         yield _from_value(listing.value)
         return
-    tables = [file for file in listing.files if listing.is_file or whole.is_table(file)]
+    tables = without_twins(
+        [file for file in listing.files if listing.is_file or whole.is_table(file)], (".zip",)
+    )
     files = (
         tables
         if len(tables) == 1
@@ -66,8 +68,7 @@ def rows_of(listing: Listing, settings: SourceSettings, remarks: Remarks) -> Ite
             f"left out what has no boxes: {', '.join(others[:5])}{', ...' * (len(others) > 5)}"
         )
     for file in files:
-        with as_plain_file(file) as plain:
-            read = whole.read_table(plain, settings.tables)
+        read = whole.read_table(file, settings.tables)
         remarks.notes += read.notes
         broken = {reject.number: Rejected(reject.reason, reject.detail) for reject in read.rejects}
         cells = _cells_on(file, broken) if broken and read.unit == "line" else {}
@@ -78,8 +79,7 @@ def rows_of(listing: Listing, settings: SourceSettings, remarks: Remarks) -> Ite
 
 def _cells_on(file: File, lines: Container[int | None]) -> dict[str, int]:
     """The delimiter is not known here, so the lines are cut at every usual one."""
-    data = content(file)
-    text = text_of(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data)
+    text = text_of(content(file))
     return {
         cell.strip(): number
         for number, line in enumerate(re.split(r"\r\n?|\n", text), 1)

@@ -23,12 +23,12 @@ from tfshard.core.sources.annotations.splitting import assign_splits
 from tfshard.core.sources.annotations.trainers import reader_settings
 from tfshard.core.sources.images.batching import Footprint
 from tfshard.core.sources.images.names import has_image_name
-from tfshard.core.sources.images.parts import why_shadowed
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.source import Source, SourceInfo
 from tfshard.core.steps.image.chain import picture_chain
 from tfshard.core.steps.step import Step
 from tfshard.core.storage import File
+from tfshard.core.storage.parts import why_shadowed
 
 LABEL = "image/object/class/label"
 

@@ -13,8 +13,8 @@ from tfshard.core.base.errors import UsageError
 from tfshard.core.index.listing import Listing
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.arrays import ArrayRow, StoredArray, arrays_in
-from tfshard.core.sources.images.parts import Held, Part
 from tfshard.core.sources.images.sheet import Sheet
+from tfshard.core.storage.parts import Held, Part
 
 _Array = StoredArray | NDArray[Any]
 _NUMBERED = re.compile(r"[_.-]?\d+(?:-of-\d+)?$")

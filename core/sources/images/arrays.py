@@ -1,6 +1,7 @@
 """NumPy's .npy and .npz files, memory-mapped where they are local and not compressed."""
 
 import contextlib
+import io
 import math
 import struct
 import zipfile
@@ -14,10 +15,10 @@ from numpy.typing import NDArray
 from tfshard.core import storage
 from tfshard.core.base.errors import DataError
 from tfshard.core.sources.images import names
-from tfshard.core.sources.images.parts import Part
-from tfshard.core.sources.images.streams import Stream, reporting_damage
 from tfshard.core.storage import File
+from tfshard.core.storage.parts import Part
 from tfshard.core.storage.reader_cache import cursor
+from tfshard.core.storage.streams import Stream, reporting_damage
 
 _NAME_AND_EXTRA = struct.Struct("<26xHH")
 _CHECK_BYTES = 4 << 20
@@ -73,19 +74,25 @@ class ArrayRow(Part):
 
 
 def is_array_file(file: File) -> bool:
-    return names.extension(file.name) in ("npy", "npz")
+    return (
+        names.extension(file.name) == "npz"
+        or names.extension(storage.without_compression_suffix(file.name)) == "npy"
+    )
 
 
 def arrays_in(file: File) -> dict[str, StoredArray]:
     """By name. A .npy file's one array has the name of the file."""
     with reporting_damage(file, ValueError, SyntaxError), contextlib.ExitStack() as stack:
-        raw = stack.enter_context(storage.open_file(file.path))
-        local = storage.is_local(file.path)
-        if raw.read(2) != b"PK":
-            raw.seek(0)
-            stem = names.file_name(file.name).rpartition(".")[0] or file.name
-            return {stem: _described(raw, Stream(file), file.size, 0 if local else None)}
-        zipped = stack.enter_context(zipfile.ZipFile(raw))
+        compression, name = storage.compression_in(file), storage.without_compression_suffix(file.name)
+        local = type(file) is File and storage.is_local(file.path)
+        if compression != "zip" or (names.extension(name) == "npy" and file.path.lower().endswith(".zip")):
+            content = stack.enter_context(storage.open_inflated(file))
+            # Reading a compressed file to its end also checks its checksum.
+            size = content.seek(0, io.SEEK_END)
+            content.seek(0)
+            stem = names.file_name(name).rpartition(".")[0] or file.name
+            return {stem: _described(content, Stream(file), size, 0 if local and not compression else None)}
+        zipped = stack.enter_context(zipfile.ZipFile(stack.enter_context(storage.open_listed(file))))
         arrays = {}
         for info in zipped.infolist():
             if not info.filename.endswith(".npy"):

@@ -15,10 +15,10 @@ from tfshard.core.base.documents import parse_json
 from tfshard.core.base.errors import Rejected
 from tfshard.core.records.arrow_types import usable
 from tfshard.core.sources.images import names
-from tfshard.core.sources.images.parts import Part
-from tfshard.core.sources.images.streams import reporting_damage
 from tfshard.core.storage import File
+from tfshard.core.storage.parts import Part
 from tfshard.core.storage.reader_cache import cursor
+from tfshard.core.storage.streams import reporting_damage
 
 _BATCH_BYTES = 4 << 20
 _BUFFER_BYTES = 1 << 20
@@ -90,7 +90,7 @@ class Parquet:
 
 
 def is_parquet(file: File) -> bool:
-    return names.extension(file.name) in ("parquet", "parq", "pq")
+    return names.extension(storage.without_compression_suffix(file.name)) in ("parquet", "parq", "pq")
 
 
 def read_parquet(file: File, limit: int | None = None) -> Parquet:
@@ -119,7 +119,7 @@ def class_names(schema: pa.Schema) -> dict[str, list[str]]:
 
 
 def _opened(file: File, stack: contextlib.ExitStack) -> pq.ParquetFile:
-    stream = stack.enter_context(storage.open_file(file.path))
+    stream = stack.enter_context(storage.open_seekable(file))
     return pq.ParquetFile(
         stream, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
     )

@@ -10,8 +10,8 @@ from tfshard.core import storage
 from tfshard.core.base.errors import Rejected
 from tfshard.core.base.units import counted, size_text
 from tfshard.core.sources.images.inventory import Entry
-from tfshard.core.sources.images.parts import Part, place_of, read_all
 from tfshard.core.storage import File
+from tfshard.core.storage.parts import Part, place_of, read_all
 from tfshard.core.storage.reader_cache import close_cursors
 
 _AT_ONCE = 256

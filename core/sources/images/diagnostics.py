@@ -10,10 +10,10 @@ from tfshard.core.sources.images import names
 from tfshard.core.sources.images.finder import NOT_FOUND, Finder
 from tfshard.core.sources.images.inventory import Inventory
 from tfshard.core.sources.images.labels import label_warnings
-from tfshard.core.sources.images.parts import Part
 from tfshard.core.sources.images.roles import Roles
 from tfshard.core.sources.images.sheet import Sheet
 from tfshard.core.sources.options import SourceSettings
+from tfshard.core.storage.parts import Part
 
 _STORED_PARTS = ("encoded", "format", "height", "width", "channels", "class/label", "class/text")
 _RAW_NAMES = ("image_raw", "height", "width", "depth")

@@ -21,6 +21,7 @@ from tfshard.core.sources.images.source import ImageSource
 from tfshard.core.sources.images.trees import holds_archives
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.source import Source
+from tfshard.core.storage.compression import without_twins
 from tfshard.core.storage.reader_cache import close_cursors
 
 FORMATS = ("images", "image-table", "arrays")
@@ -57,11 +58,12 @@ def holds_images(listing: Listing) -> bool:
     """A chart beside a table does not make a folder of images, and captions beside images do not unmake one."""
     files = listing.files
     images = sum(names.has_image_name(file.name) for file in files)
-    tables = sum(names.is_table_name(file.name) for file in files)
+    tables = sum(names.is_table_name(file.name) and not names.is_archive(file.name) for file in files)
     if images:
         return images > tables and images * 4 >= len(files)
     if holds_archives(listing):
-        return not tables
+        archives = (file.name for file in files if names.is_archive(file.name))
+        return not tables and (listing.is_file or not all(map(names.is_table_name, archives)))
     sample = files[:: max(1, len(files) // _SNIFFED)]
     return not tables and sum(map(names.is_image, sample)) * 2 > len(sample)
 
@@ -92,7 +94,8 @@ def _inventory(format: str, listings: Sequence[Listing], settings: SourceSetting
     beside = [listing for listing in on_disk if holds_images(listing)]
     if format == "arrays" and on_disk:
         arrays = [
-            replace(each, files=list(filter(is_array_file, each.files)) or each.files) for each in on_disk
+            replace(each, files=without_twins(list(filter(is_array_file, each.files))) or each.files)
+            for each in on_disk
         ]
         sheets += array_sheets(arrays)
     elif sheets or len(beside) < len(on_disk):

@@ -7,10 +7,10 @@ from tfshard.core.index.listing import Listing
 from tfshard.core.sources.images import masks, names
 from tfshard.core.sources.images.inventory import IMAGE, Entry, Inventory
 from tfshard.core.sources.images.layout import NOT_CLASSES, meanings
-from tfshard.core.sources.images.parts import why_shadowed
 from tfshard.core.sources.images.trees import Tree, left_out, trees_of
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.storage import File
+from tfshard.core.storage.parts import why_shadowed
 
 
 def folder_inventory(listings: Sequence[Listing], settings: SourceSettings) -> Inventory:

@@ -21,6 +21,7 @@ from tfshard.core.sources.tables.formats import format_of
 from tfshard.core.sources.tables.names import chosen
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.storage import File
+from tfshard.core.storage.compression import without_twins
 
 _GLIMPSED_ROWS = 100
 
@@ -36,7 +37,7 @@ def table_sheets(listings: Sequence[Listing], options: TableOptions) -> list[She
 
 def tables_in(listing: Listing) -> list[File]:
     """Parquet files outrank the descriptions that lie beside them."""
-    tables = [file for file in listing.files if names.is_table_name(file.name)]
+    tables = without_twins([file for file in listing.files if names.is_table_name(file.name)], (".zip",))
     if listing.is_file and not (names.is_archive(listing.files[0].name) or names.is_image(listing.files[0])):
         return list(listing.files)
     return [file for file in tables if cells.is_parquet(file)] or tables

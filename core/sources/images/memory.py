@@ -13,8 +13,8 @@ from tfshard.core.records.arrow_types import python_values
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.array_sheets import sheet_of_arrays, values_of
 from tfshard.core.sources.images.cells import class_names
-from tfshard.core.sources.images.parts import Held
 from tfshard.core.sources.images.sheet import Sheet, words_of
+from tfshard.core.storage.parts import Held
 
 IN_MEMORY = "the data in memory"
 

@@ -19,7 +19,7 @@ _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0|....ftypavif", re.DOTALL
 )
 SIGNATURE_BYTES = 16
-_ARCHIVE = re.compile(r"\.(?:zip|tar|tgz|tbz2?|txz|tar\.(?:gz|bz2|xz))$", re.IGNORECASE)
+_ARCHIVE = re.compile(r"\.(?:zip|tar|tgz|tbz2?|txz|tzst|tar\.(?:gz|bz2|xz|zstd?))$", re.IGNORECASE)
 
 _SPLITS = {name: name for name in ("train", "val", "valid", "validation", "test", "eval", "dev")} | {
     "training": "train",
@@ -78,7 +78,7 @@ def some_of(names: Sequence[str], shown: int = 3) -> str:
 
 
 def is_table_name(name: str) -> bool:
-    return extension(name.removesuffix(".gz")) in _TABLES
+    return extension(storage.without_compression_suffix(name)) in _TABLES
 
 
 def names_splits(cells: Sequence[object]) -> bool:

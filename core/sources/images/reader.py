@@ -10,8 +10,8 @@ from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.media.image.picture import Picture, open_picture
 from tfshard.core.records.batch import Batch, Record, Ref
 from tfshard.core.sources.images.batching import Footprint, batches
-from tfshard.core.sources.images.parts import Content, read_all
 from tfshard.core.storage import File
+from tfshard.core.storage.parts import Content, read_all
 
 
 class Planned(NamedTuple):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from tfshard.core.base.errors import UsageError
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.finder import Finder
-from tfshard.core.sources.images.parts import Part
 from tfshard.core.sources.images.sheet import Sheet, is_empty, text_of, words_of
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.steps.image.step import PictureStep
+from tfshard.core.storage.parts import Part
 
 _NAMING_WORDS = frozenset({"image", "img", "file", "filename", "fname", "path", "filepath", "photo", "id"})
 _MASK_WORDS = frozenset({"mask", "segmentation", "seg", "annotation", "label", "trimap", "gt", "y"})

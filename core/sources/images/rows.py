@@ -11,11 +11,11 @@ from tfshard.core.sources.images.diagnostics import look_over, refuse_clashes
 from tfshard.core.sources.images.finder import Finder
 from tfshard.core.sources.images.inventory import IMAGE, Entry, Inventory
 from tfshard.core.sources.images.labels import is_target, labels_of
-from tfshard.core.sources.images.parts import Part
 from tfshard.core.sources.images.roles import Roles, roles_of
 from tfshard.core.sources.images.sheet import Sheet, is_empty, text_of
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.storage import File
+from tfshard.core.storage.parts import Part
 
 
 def sheet_inventory(sheets: Sequence[Sheet], settings: SourceSettings, finder: Finder) -> Inventory:

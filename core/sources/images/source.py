@@ -17,12 +17,12 @@ from tfshard.core.sources.images.contents import leak_warnings
 from tfshard.core.sources.images.dividing import divide, group_by_pattern
 from tfshard.core.sources.images.inventory import Entry, Inventory
 from tfshard.core.sources.images.names import some_of
-from tfshard.core.sources.images.parts import place_of
 from tfshard.core.sources.images.reader import ImageReader, Planned
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.source import Source, SourceInfo
 from tfshard.core.steps.image.chain import label_feature, picture_chain
 from tfshard.core.steps.step import Step
+from tfshard.core.storage.parts import place_of
 
 _CLASS_TEXT = "image/class/text"
 

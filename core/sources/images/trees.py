@@ -9,6 +9,7 @@ from tfshard.core.base.units import counted
 from tfshard.core.index.listing import Listing, is_hidden
 from tfshard.core.sources.images import names
 from tfshard.core.storage import File
+from tfshard.core.storage.archives import members
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,6 @@ def left_out(trees: Sequence[Tree]) -> list[str]:
 
 
 def _archive(file: File, split: str | None) -> Tree:
-    from tfshard.core.sources.images.archives import members
-
     found, shadowed = members(file)
     shown = [member for member in found if not is_hidden(member.name)]
     tree = _tree(names.archive_stem(file.name), split, shown)

@@ -12,8 +12,7 @@ from tfshard.core.base.errors import DataError
 from tfshard.core.base.units import size_text
 from tfshard.core.sources.tables import _parsers
 from tfshard.core.sources.tables.rows import Format, Run
-from tfshard.core.sources.tables.streams import Blocks
-from tfshard.core.sources.tables.text_file import TextFile
+from tfshard.core.sources.tables.text_file import Blocks, TextFile
 from tfshard.core.storage import File
 
 # Long enough that the Python around a run costs little beside the kernels, which work without the GIL.

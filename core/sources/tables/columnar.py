@@ -116,7 +116,8 @@ class ArrowFile(Columnar):
 def sliced(file: File, tables: Iterable[tuple[pa.Table, int]], schema: pa.Schema) -> Iterator[Run]:
     """Runs of tables, each of which comes with how far into the file it reaches."""
     done = shared = 0
-    for table, end in tables:
+    for table, inflated_end in tables:
+        end = min(inflated_end, file.size)
         begun, first = shared, done
         step = min(max(1, RUN_BYTES * len(table) // max(1, table.nbytes)), _MOST_SLICED_ROWS)
         for start in range(0, len(table), step):
@@ -157,7 +158,8 @@ def rows_of(table: pa.Table, number: int, wanted: Wanted) -> Rows:
 @contextlib.contextmanager
 def _opened(file: File, format: str) -> Iterator[Any]:
     try:
-        with pa.OSFile(file.path) if storage.is_local(file.path) else storage.open_file(file.path) as stream:
+        plain = type(file) is File and storage.is_local(file.path) and not storage.compression_in(file)
+        with pa.OSFile(file.path) if plain else storage.open_seekable(file) as stream:
             yield stream
     except (pa.ArrowException, OSError) as error:
         if getattr(error, "errno", None):

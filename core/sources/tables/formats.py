@@ -15,9 +15,9 @@ from tfshard.core.sources.tables.libsvm import Libsvm
 from tfshard.core.sources.tables.lines import Lines
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.sources.tables.rows import Format
-from tfshard.core.sources.tables.streams import COMPRESSED_SUFFIXES, compression_of
 from tfshard.core.sources.tables.text_file import TextFile
 from tfshard.core.storage import File
+from tfshard.core.storage.compression import SIGNATURE_BYTES, compression_of, is_hidden
 
 FORMATS: dict[str, Callable[[TableOptions], Format]] = {
     "csv": Delimited,
@@ -44,7 +44,7 @@ _SUFFIXES = {name: name for name in FORMATS if name != "text"} | {
     "svmlight": "libsvm",
 }
 _MAGIC = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff\xff\xff\xff": "arrow"}
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _LIBSVM = re.compile(rb"[-+\d.,eE]*([ \t]+(qid|\d+):[-+\d.eE]+)+\s*(#.*)?")
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"([^"\\]|\\.)*"\s*:')
 _SNIFFED = 4000
@@ -52,19 +52,23 @@ _CONTROLS = re.compile(rb"[\0\x02-\x06\x0e-\x19]")
 
 
 def named_format(file: File) -> str | None:
-    stem, suffix = posixpath.splitext(file.name.lower())
-    if suffix in COMPRESSED_SUFFIXES:
-        suffix = posixpath.splitext(stem)[1]
-    return _SUFFIXES.get(suffix[1:])
+    return _SUFFIXES.get(posixpath.splitext(storage.without_compression_suffix(file.name.lower()))[1][1:])
 
 
 def format_of(file: File, options: TableOptions) -> str | None:
     """None for a file that is not text, and no table either."""
-    start, named = storage.read_listed(file, 0, 8), named_format(file)
+    start, named = storage.read_listed(file, 0, SIGNATURE_BYTES), named_format(file)
+    compression = compression_of(start)
+    several = (
+        compression == "zip" and sum(not is_hidden(each.name) for each in storage.members(file).files) != 1
+    )
+    if several or start.startswith(_OLD_WORKBOOK):
+        if named or file.name.lower().endswith((".xls", ".xlsx", ".ods")):
+            raise DataError(f"{file.path} is a workbook or a zip file. Save the sheet as CSV, or unpack it.")
+        return None
+    start = storage.read_inflated(file, SIGNATURE_BYTES) if compression else start
     if known := next((name for magic, name in _MAGIC.items() if start.startswith(magic)), None):
         return known
-    if start.startswith(_WORKBOOKS) and (named or file.name.lower().endswith((".xls", ".xlsx", ".ods"))):
-        raise DataError(f"{file.path} is a workbook or a zip file. Save the sheet as CSV, or unpack it.")
     if named:
         return named
     try:
@@ -72,7 +76,7 @@ def format_of(file: File, options: TableOptions) -> str | None:
     except DataError:
         # Reading it as text will say what is wrong with it.
         start = storage.read_listed(file, 0, _SNIFFED)
-        return None if _is_binary(start) and not compression_of(start) else "text"
+        return None if _is_binary(start) and not compression else "text"
     if _is_binary(head):
         return None
     if options.delimiter or options.names or options.header is not None:

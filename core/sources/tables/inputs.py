@@ -13,6 +13,7 @@ from tfshard.core.sources.annotations.names import split_in
 from tfshard.core.sources.tables.formats import named_format
 from tfshard.core.sources.tables.names import listed
 from tfshard.core.storage import File
+from tfshard.core.storage.compression import without_twins
 
 _PAPERS = re.compile(
     r"(readme|licen[cs]e|copying|notice|changelog)(\.\w+)?|.*\.(md|py|ipynb|html|pdf|png|jpe?g|ya?ml|toml|crc|names)"
@@ -41,7 +42,7 @@ def row_files(listing: Listing, format: str | None) -> list[File]:
     if listing.is_file:
         return list(listing.files)
     files = [file for file in listing.files if not _PAPERS.fullmatch(posixpath.basename(file.name))]
-    files = files or list(listing.files)
+    files = without_twins(files or listing.files, (".zip",))
     sizes: Counter[str | None] = Counter()
     for file in files:
         sizes[reader_name(named_format(file))] += file.size

@@ -28,8 +28,7 @@ from tfshard.core.sources.tables.column_types import (
 )
 from tfshard.core.sources.tables.lines import Lines, lines_of
 from tfshard.core.sources.tables.rows import Rows, Run, Wanted, Widening, shown
-from tfshard.core.sources.tables.streams import Blocks
-from tfshard.core.sources.tables.text_file import TextFile
+from tfshard.core.sources.tables.text_file import Blocks, TextFile
 from tfshard.core.storage import File
 
 

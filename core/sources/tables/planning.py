@@ -8,7 +8,7 @@ from tfshard.core.sources.tables.in_memory import InMemory
 from tfshard.core.sources.tables.inputs import Input
 from tfshard.core.sources.tables.reader import Task
 from tfshard.core.sources.tables.rows import Format, Run, Wanted
-from tfshard.core.sources.tables.streams import COMPRESSED_SUFFIXES
+from tfshard.core.storage.compression import SUFFIXES
 
 _WHOLE = -1
 # A file this small is one ref, which costs the planner no read.
@@ -59,7 +59,7 @@ class Planner:
         stop, size, total = self.stop, 0, self.size
         for input in self.inputs if inputs is None else inputs:
             file, last = input.file, stop is not None and stop.key == input.key
-            many = file.name.endswith(COMPRESSED_SUFFIXES) and file.size * _MANY_FILES <= total
+            many = file.name.endswith(SUFFIXES) and file.size * _MANY_FILES <= total
             if (many or file.size <= _SMALL_FILE) and not last and not isinstance(self.format, InMemory):
                 yield origin_of(input)
                 size += file.size

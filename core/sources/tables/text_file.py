@@ -2,13 +2,18 @@
 
 import codecs
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tfshard.core import storage
 from tfshard.core.base.errors import DataError
 from tfshard.core.sources.tables import _parsers
-from tfshard.core.sources.tables.streams import Blocks, as_utf8, compression_of, inflated
 from tfshard.core.storage import File
+from tfshard.core.storage.compression import Compression, compression_of
+from tfshard.core.storage.streams import inflated_blocks
+
+Blocks = Iterator[tuple[bytes, int]]
+"""Each block, and how far into the file it reaches."""
 
 HEAD_BYTES = 128_000
 
@@ -26,6 +31,10 @@ _STRAYS = re.compile("[\udc80-\udcff]+")
 _NOT_ASCII = re.compile("[^\0-\x7f\udc80-\udcff]")
 # Bytes that Windows-1252 lacks or hardly uses, and that DOS and Mac code pages use for letters.
 _UNLIKELY = re.compile("[\udc81\udc8d\udc8f\udc90\udc9d]|[a-z][\udc82-\udc84\udc86-\udc89\udc8b\udc8e\udc9f]")
+_INVALID = "tfshard-invalid"
+
+# Half a surrogate pair becomes bytes that are not UTF-8, so that the row which holds them is rejected.
+codecs.register_error(_INVALID, lambda error: ("\udcff", getattr(error, "end", 0)))
 
 
 @dataclass(frozen=True)
@@ -36,7 +45,7 @@ class TextFile:
     """
 
     file: File
-    compression: str | None
+    compression: Compression | None
     encoding: str
     start: int = 0
     guessed: bool = False
@@ -46,7 +55,7 @@ class TextFile:
         """With the first `HEAD_BYTES` or so, as UTF-8."""
         head = storage.read_listed(file, 0, HEAD_BYTES)
         if compression := compression_of(head):
-            head = next(inflated(file, compression, HEAD_BYTES), (b"", 0))[0]
+            head = next(inflated_blocks(file, compression, HEAD_BYTES), (b"", 0))[0]
         marked = next((name for mark, name in _MARKS if head.startswith(mark)), None)
         if marked and encoding in (None, "utf-8", "utf-8-sig", "utf-16", "utf-32"):
             encoding = marked
@@ -60,10 +69,10 @@ class TextFile:
 
     @property
     def seekable(self) -> bool:
-        return not self.compression and self.encoding == "utf-8"
+        return not self.compression and type(self.file) is File and self.encoding == "utf-8"
 
     def blocks(self, size: int) -> Blocks:
-        return as_utf8(inflated(self.file, self.compression, size), self.encoding)
+        return as_utf8(inflated_blocks(self.file, self.compression, size), self.encoding)
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -74,6 +83,17 @@ class TextFile:
     def __str__(self) -> str:
         name = "Windows-1252" if self.encoding == "cp1252" else self.encoding.upper()
         return f"{self.compression}, {name}" if self.compression else name
+
+
+def as_utf8(blocks: Blocks, encoding: str) -> Blocks:
+    """Without a byte order mark. Whatever is not valid in `encoding` is not valid in the result either."""
+    decoder = codecs.getincrementaldecoder(encoding)(_INVALID)
+    mark, reached = codecs.BOM_UTF8, 0
+    for block, reached in blocks:
+        text = block if encoding == "utf-8" else decoder.decode(block).encode("utf-8", "surrogatepass")
+        yield text.removeprefix(mark), reached
+        mark = b""
+    yield decoder.decode(b"", final=True).encode("utf-8", "surrogatepass"), reached
 
 
 def has_lone_cr(head: bytes) -> bool:
@@ -93,6 +113,8 @@ def _sample(file: File, head: bytes) -> bytes:
         return head + b"\n"
     if file.size < _PROBED_FROM:
         return storage.read_listed(file) + b"\n"
+    if type(file) is not File:
+        return head
     starts = (file.size * (each + 1) // _PROBES - _PROBE_BYTES for each in range(_PROBES))
     probes = (storage.read_listed(file, start, _PROBE_BYTES).partition(b"\n")[2] for start in starts)
     return b"\n".join([*(part.rpartition(b"\n")[0] for part in (head, *probes)), b""])

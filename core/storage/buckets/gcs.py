@@ -12,9 +12,10 @@ from tfshard.core.base._crc32c import crc32c
 from tfshard.core.storage.ahead import ahead
 from tfshard.core.storage.buckets import bucket
 from tfshard.core.storage.buckets.bucket import ABSENT, NO_ANSWER, WRITER, Failure, Page, Piece, Stored, Write
-from tfshard.core.storage.buckets.transcoding import Originals
+from tfshard.core.storage.buckets.transcoding import original
 from tfshard.core.storage.buckets.transport import Response, Transport
 from tfshard.core.storage.errors import changed
+from tfshard.core.storage.spool import Spools
 
 _ENDPOINT = "https://storage.googleapis.com"
 _JSON = {"Content-Type": "application/json; charset=UTF-8"}
@@ -28,7 +29,7 @@ class GcsBucket(bucket.Bucket):
     def __init__(self, name: str, emulator: str | None, payer: str | None) -> None:
         super().__init__(name)
         self._payer = payer
-        self._originals = Originals()
+        self._originals = Spools(16)
         self._login: Callable[[], dict[str, str]] = dict
         if emulator:
             endpoint = (emulator if "://" in emulator else f"http://{emulator}").rstrip("/")
@@ -86,8 +87,10 @@ class GcsBucket(bucket.Bucket):
                 b"", stored.size, stored.version
             )
         whole = [found.data] if found and len(found.data) == found.size else None
-        original = self._originals.of(url, stored.version, lambda: whole or self._as_stored(stored))
-        return Piece(*original.read(span), stored.version)
+        spool = self._originals.of(
+            url, stored.version, lambda: original(url, whole or self._as_stored(stored))
+        )
+        return Piece(*spool.read(span), stored.version)
 
     def _download(self, key: str, span: range | None) -> tuple[Piece | None, bool]:
         """The bytes as they are stored, or None if the span starts past them; and whether they are encoded."""

@@ -8,16 +8,23 @@ import struct
 import tarfile
 import zipfile
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import IO, Any, BinaryIO, NamedTuple, Self, cast
 
-from tfshard.core import storage
-from tfshard.core.base.errors import DataError, Rejected
-from tfshard.core.sources.images.parts import Part
-from tfshard.core.sources.images.streams import DAMAGE, Stream, compression_of, reporting_damage
-from tfshard.core.storage import File
+from tfshard.core.base.errors import Rejected
+from tfshard.core.storage.compression import DAMAGE, check_readable
+from tfshard.core.storage.file import File
+from tfshard.core.storage.parts import Part
+from tfshard.core.storage.stores import store_of
+from tfshard.core.storage.streams import (
+    Stream,
+    compression_in,
+    forwards,
+    open_inflated,
+    open_listed,
+    reporting_damage,
+)
 
-_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
-_ENCRYPTED, _UTF8 = 0x1, 0x800
+_UTF8 = 0x800
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _HEADER_ALLOWANCE = 512
 """Read beyond a member's data, so that one request nearly always covers its name and extra fields too."""
@@ -31,24 +38,37 @@ class ZipMember(Part):
     crc: int
 
     def read(self) -> bytes:
-        info = zipfile.ZipInfo(self.name)
-        info.compress_type, info.compress_size = self.method, self.stored_size
-        info.file_size, info.CRC = self.size, self.crc
         stored = io.BytesIO(self._stored())
         try:
-            return zipfile.ZipExtFile(stored, "r", info).read(self.size + 1)
+            return self._inflating(stored).read(self.size + 1)
         except DAMAGE as error:
             raise Rejected("damaged in the archive", str(error)) from None
 
+    def open(self) -> BinaryIO:
+        def opener(stack: contextlib.ExitStack) -> IO[bytes]:
+            assert self.container
+            raw = stack.enter_context(open_listed(self.container))
+            raw.seek(self.offset)
+            if (start := _data_start(raw.read(_LOCAL_HEADER.size))) is None:
+                raise zipfile.BadZipFile("its header is missing")
+            raw.seek(self.offset + start)
+            return self._inflating(raw)
+
+        return forwards(self, opener, "zip", self.size)
+
+    def _inflating(self, stored: Any) -> IO[bytes]:
+        info = zipfile.ZipInfo(self.name)
+        info.compress_type, info.compress_size = self.method, self.stored_size
+        info.file_size, info.CRC = self.size, self.crc
+        return cast(IO[bytes], zipfile.ZipExtFile(stored, "r", info))
+
     def _stored(self) -> bytes:
         assert self.container
-        data = storage.read(self.container.path, self.offset, self.stored_size + _HEADER_ALLOWANCE)
-        signature, name, extra = _LOCAL_HEADER.unpack_from(data.ljust(_LOCAL_HEADER.size))
-        if signature != b"PK\3\4":
+        data = _read(self.container, self.offset, self.stored_size + _HEADER_ALLOWANCE)
+        if (start := _data_start(data)) is None:
             raise Rejected("damaged in the archive", "its header is missing")
-        start = _LOCAL_HEADER.size + name + extra
         if start > _HEADER_ALLOWANCE:
-            return storage.read(self.container.path, self.offset + start, self.stored_size)
+            return _read(self.container, self.offset + start, self.stored_size)
         return data[start : start + self.stored_size]
 
 
@@ -68,8 +88,17 @@ class TarMember(Part):
         if self.offset is None:
             raise Rejected("unreadable file", "the archive does not hold its content as a plain file")
         if self.compression:
-            return Stream(self.container, self.compression).read(self.offset, self.size)
-        return storage.read(self.container.path, self.offset, self.size)
+            return Stream(self.container).read(self.offset, self.size)
+        return _read(self.container, self.offset, self.size)
+
+    def open(self) -> BinaryIO | None:
+        def opener(stack: contextlib.ExitStack) -> IO[bytes]:
+            assert self.container
+            stream = stack.enter_context(open_inflated(self.container))
+            stream.seek(self.offset or 0)
+            return stream
+
+        return None if self.offset is None else forwards(self, opener, size=self.size)
 
 
 class Members(NamedTuple):
@@ -83,13 +112,23 @@ class Members(NamedTuple):
 
 
 def members(archive: File) -> Members:
-    if storage.read(archive.path, 0, 4) in (b"PK\3\4", b"PK\5\6") or archive.name.lower().endswith(".zip"):
+    compression = compression_in(archive)
+    if compression == "zip" or archive.name.lower().endswith(".zip"):
         found = _zip_members(archive)
     else:
-        found = _tar_members(archive)
+        found = _tar_members(archive, compression)
     found.sort(key=lambda member: member.name)
     last = {member.name: member for member in found}
     return Members(list(last.values()), [member for member in found if last[member.name] is not member])
+
+
+def _read(archive: File, start: int, length: int) -> bytes:
+    return store_of(archive.path).read(archive.path, start, length)
+
+
+def _data_start(header: bytes) -> int | None:
+    signature, name, extra = _LOCAL_HEADER.unpack_from(header.ljust(_LOCAL_HEADER.size))
+    return _LOCAL_HEADER.size + name + extra if signature == b"PK\3\4" else None
 
 
 def _tidy(name: str) -> str:
@@ -99,15 +138,14 @@ def _tidy(name: str) -> str:
 def _zip_members(archive: File) -> list[File]:
     with (
         reporting_damage(archive),
-        storage.open_file(archive.path) as stream,
+        open_listed(archive) as stream,
         zipfile.ZipFile(stream) as zipped,
     ):
         infos = zipped.infolist()
+        for info in infos:
+            check_readable(info)
     found: list[File] = []
     for info in infos:
-        if info.flag_bits & _ENCRYPTED or info.compress_type not in _ZIP_METHODS:
-            why = "encrypted" if info.flag_bits & _ENCRYPTED else "compressed by a method that Python lacks"
-            raise DataError(f"{archive.path} is {why}. Unpack it, and convert the folder.")
         name = info.filename.replace("\\", "/")
         if not info.flag_bits & _UTF8:
             # macOS and Linux write UTF-8 without saying so.
@@ -135,10 +173,9 @@ class _StrictHeader(tarfile.TarInfo):
             raise tarfile.ReadError(str(error)) from None
 
 
-def _tar_members(archive: File) -> list[File]:
-    compression = compression_of(archive)
+def _tar_members(archive: File, compression: str | None) -> list[File]:
     with reporting_damage(archive, tarfile.TarError), contextlib.ExitStack() as stack:
-        stream = Stream(archive, compression).open(stack)
+        stream = stack.enter_context(open_inflated(archive))
         # With ignore_zeros, archives that were joined by cat would be read too, but a cut could not be seen.
         infos = stack.enter_context(
             tarfile.open(fileobj=stream, mode="r:", tarinfo=_StrictHeader)

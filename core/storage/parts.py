@@ -1,20 +1,24 @@
-"""Images that lie inside something else, and reading them alongside plain files."""
+"""Files that lie inside something else, and reading them alongside plain files."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Union
 
 from isal import isal_zlib
-from numpy.typing import NDArray
 
-from tfshard.core import storage
 from tfshard.core.base.errors import Rejected
 from tfshard.core.base.units import size_text
-from tfshard.core.storage import File
+from tfshard.core.storage.errors import changed
+from tfshard.core.storage.file import File
+from tfshard.core.storage.stores import is_local, store_of
 
-Content = bytes | NDArray[Any]
-"""An encoded image, or its pixels."""
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Content = Union[bytes, "NDArray[Any]"]
+"""A file's bytes, or an image's pixels."""
 
 _LARGEST = 2**31
 """No record can be larger."""
@@ -36,6 +40,10 @@ class Part(File):
     def read(self) -> Content:
         """Raises Rejected where only this part is bad, and DataError where its container is."""
         raise NotImplementedError
+
+    def open(self) -> BinaryIO | None:
+        """A stream, if it can be read without holding all of it."""
+        return None
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,9 +73,29 @@ def place_of(file: File) -> tuple[str, int] | None:
     return None
 
 
+def check_unchanged(file: File) -> None:
+    if isinstance(file, Part):
+        if file.container:
+            check_unchanged(file.container)
+    elif (now := store_of(file.path).stat(file.path)) is None or now.fingerprint != file.fingerprint:
+        raise changed(file.path)
+
+
+def read_many(files: Sequence[File]) -> Iterator[bytes | OSError]:
+    """Each plain file's bytes, in order, or the reason that this one file cannot be read.
+
+    In a bucket it reads ahead, many files at once, up to a fixed number of bytes.
+
+    Raises:
+        DataError: A file changed or vanished since it was listed, or the store does not answer.
+    """
+    for store, run in itertools.groupby(files, lambda file: store_of(file.path)):
+        yield from store.read_many(run)
+
+
 def read_all(files: Sequence[File]) -> Iterator[Content | Rejected]:
     """The content of each file in turn, or why it cannot be had."""
-    plain = storage.read_many([file for file in files if type(file) is File and file.size < _LARGEST])
+    plain = read_many([file for file in files if type(file) is File and file.size < _LARGEST])
     parts = _read_parts([file for file in files if isinstance(file, Part) and file.size < _LARGEST])
     for file in files:
         if file.size >= _LARGEST:
@@ -81,12 +109,12 @@ def read_all(files: Sequence[File]) -> Iterator[Content | Rejected]:
 
 def _read_parts(parts: Sequence[Part]) -> Iterator[Content | Rejected]:
     containers = {part.container.path: part.container for part in parts if part.container}
-    far = not all(map(storage.is_local, containers)) and all(part.position is None for part in parts)
+    far = not all(map(is_local, containers)) and all(part.position is None for part in parts)
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
         for count, content in enumerate((threads.map if far else map)(_read_part, parts), 1):
             # Before the last part is handed over, as nobody asks for more after it.
             for container in containers.values() if count == len(parts) else ():
-                storage.check_unchanged(container)
+                check_unchanged(container)
             yield content
 
 
