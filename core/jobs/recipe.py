@@ -2,7 +2,7 @@
 
 import os
 import typing
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -124,7 +124,10 @@ def build_groups(
 
 
 def locations(source: Any) -> tuple[Location, ...]:
-    """Locations from a path, a list of paths, a mapping of split names to those, or data in memory."""
+    """Locations from a path, a list of paths, a mapping of split names to those, or a Python value.
+
+    A stream is not touched here.
+    """
     if isinstance(source, Location):
         return (source,)
     if isinstance(source, str):
@@ -132,6 +135,10 @@ def locations(source: Any) -> tuple[Location, ...]:
     if isinstance(source, os.PathLike):
         return (Location(os.fspath(source)),)
     if isinstance(source, Mapping):
+        from tfshard.core.sources.python import columns  # slow to import, and --help needs none of it
+
+        if columns.is_columns(source):
+            return (Location(columns.stream_of(source)),)
         for name in source:
             if not SPLIT_NAME.fullmatch(str(name)):
                 raise UsageError(f"{name!r} cannot name a split. Use letters, digits, '_', '.' and '-'.")
@@ -140,7 +147,4 @@ def locations(source: Any) -> tuple[Location, ...]:
         )
     if isinstance(source, list | tuple) and all(isinstance(p, str | os.PathLike | Location) for p in source):
         return tuple(location for part in source for location in locations(part))
-    if hasattr(source, "read_all"):  # a stream of Arrow batches
-        return (Location(source.read_all()),)
-    # A generator can be read only once, and a source is looked at before it is read.
-    return (Location(list(source) if isinstance(source, Iterator) else source),)
+    return (Location(source),)

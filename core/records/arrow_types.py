@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from tfshard.core.base import startup
+from tfshard.core.base.documents import parse_json
 from tfshard.core.records.nested import Lists, decoded, is_list, whole
 
 
@@ -42,6 +43,20 @@ def python_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
 
 def python_columns(table: pa.Table) -> dict[str, list[Any]]:
     return dict(zip(table.column_names, map(python_values, table.columns), strict=True))
+
+
+def class_names(schema: pa.Schema) -> dict[str, list[str]]:
+    """The names of Hugging Face's ClassLabel columns, alone or in lists."""
+    try:
+        features = parse_json((schema.metadata or {})[b"huggingface"])["info"]["features"]
+        inner = {name: f[0] if isinstance(f, list) else f.get("feature", f) for name, f in features.items()}
+        return {
+            name: list(map(str, f["names"]))
+            for name, f in inner.items()
+            if isinstance(f, dict) and f.get("_type") == "ClassLabel" and f.get("names")
+        }
+    except (KeyError, ValueError, TypeError, AttributeError, IndexError):
+        return {}
 
 
 def _is_awkward(kind: pa.DataType) -> bool:

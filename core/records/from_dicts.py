@@ -1,7 +1,7 @@
 """Records as dicts, turned into Arrow columns."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,15 +25,18 @@ def to_arrow(batch: Batch) -> Batch:
         return batch.with_data(table_of(batch.records()))
 
 
-def table_of(records: Sequence[Record]) -> pa.Table:
-    """None is a missing value. An array of two or more dimensions is flattened, beside its `NAME/shape`."""
+def table_of(records: Sequence[Record], shaped: Container[str] = ()) -> pa.Table:
+    """None is a missing value. An array of two or more dimensions is flattened, beside its `NAME/shape`.
+
+    The names in `shaped` get a shape whatever they hold.
+    """
     columns: dict[str, pa.Array] = {}
     for name, values in _by_name(records):
         if not isinstance(name, str):
             raise DataError(f"a feature's name must be text, not {name!r}.")
-        if not _PLAIN.issuperset(map(type, values)):
+        if name in shaped or not _PLAIN.issuperset(map(type, values)):
             values = [_plain(value) for value in values]
-            if any(isinstance(value, np.ndarray) and value.ndim > 1 for value in values):
+            if name in shaped or any(isinstance(value, np.ndarray) and value.ndim > 1 for value in values):
                 arrays = [None if value is None else np.asarray(value) for value in values]
                 shapes = [None if array is None else array.shape for array in arrays]
                 columns.setdefault(f"{name}/shape", pa.array(shapes, pa.list_(pa.int64())))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.index.listing import Listing
+from tfshard.core.records.spool import Spool
 from tfshard.core.sources.annotations import detection
 from tfshard.core.sources.annotations.files import unzipped
 from tfshard.core.sources.annotations.keys import plainly_boxes
@@ -111,6 +112,8 @@ def _named(file: File, suffixes: str | tuple[str, ...]) -> bool:
 
 def _keys_in(value: object) -> list[str]:
     """The columns of a DataFrame or an Arrow table, or the keys of the first few dicts."""
+    if isinstance(value, Spool):
+        value = value.head(100)
     if isinstance(value, Sequence):
         return list({str(key): None for row in value[:100] if isinstance(row, Mapping) for key in row})
     return list(map(str, getattr(value, "column_names", None) or getattr(value, "columns", ())))

@@ -10,6 +10,7 @@ from tfshard.core.base.errors import Rejected, UsageError
 from tfshard.core.base.text import text_of
 from tfshard.core.index.listing import Listing
 from tfshard.core.records.arrow_types import python_columns
+from tfshard.core.records.spool import Spool
 from tfshard.core.sources.annotations.detection import has_boxes
 from tfshard.core.sources.annotations.entries import BAD_ANNOTATION, Remarks
 from tfshard.core.sources.annotations.files import content
@@ -89,6 +90,8 @@ def _cells_on(file: File, lines: Container[int | None]) -> dict[str, int]:
 
 
 def _from_value(value: Any) -> Rows:
+    if isinstance(value, Spool):
+        value = value.head()
     if hasattr(value, "to_pydict"):
         return Rows(None, python_columns(value), range(1, len(value) + 1))
     if hasattr(value, "iloc"):

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tfshard.core import storage
-from tfshard.core.base.documents import parse_json
 from tfshard.core.base.errors import Rejected
 from tfshard.core.records.arrow_types import usable
 from tfshard.core.sources.images import names
@@ -102,20 +101,6 @@ def read_parquet(file: File, limit: int | None = None) -> Parquet:
         table = _columns(parquet, [name for name in schema.names if name not in held], limit)
         images = {name: _cells(parquet, file, schema.field(name), limit) for name in held}
         return Parquet(table.replace_schema_metadata(schema.metadata), images, schema.names)
-
-
-def class_names(schema: pa.Schema) -> dict[str, list[str]]:
-    """The names of Hugging Face's ClassLabel columns, alone or in lists."""
-    try:
-        features = parse_json((schema.metadata or {})[b"huggingface"])["info"]["features"]
-        inner = {name: f[0] if isinstance(f, list) else f.get("feature", f) for name, f in features.items()}
-        return {
-            name: list(map(str, f["names"]))
-            for name, f in inner.items()
-            if isinstance(f, dict) and f.get("_type") == "ClassLabel" and f.get("names")
-        }
-    except (KeyError, ValueError, TypeError, AttributeError, IndexError):
-        return {}
 
 
 def _opened(file: File, stack: contextlib.ExitStack) -> pq.ParquetFile:

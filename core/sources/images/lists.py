@@ -11,7 +11,7 @@ import pyarrow as pa
 from tfshard.core import storage
 from tfshard.core.base.errors import Rejected, UsageError
 from tfshard.core.index.listing import Listing
-from tfshard.core.records.arrow_types import python_values
+from tfshard.core.records.arrow_types import class_names, python_values
 from tfshard.core.sources.images import cells, names
 from tfshard.core.sources.images.memory import columns_of
 from tfshard.core.sources.images.roles import names_files
@@ -105,7 +105,7 @@ def _sheet_of(read: whole.WholeTable, file: File, split: str | None) -> Sheet:
         columns_of(read.table),
         list(map(int, read.numbers)),
         read.unit,
-        class_names=cells.class_names(read.table.schema),
+        class_names=class_names(read.table.schema),
         rejects=[(reject.number, Rejected(reject.reason, reject.detail)) for reject in read.rejects],
         notes=list(read.notes),
         hashed_as=dict(read.hashed_as),
@@ -123,7 +123,7 @@ def _parquet_sheet(file: File, split: str | None, limit: int | None) -> Sheet:
         split,
         {name: found[name][:count] for name in parquet.order},
         range(1, count + 1),
-        class_names=cells.class_names(parquet.table.schema),
+        class_names=class_names(parquet.table.schema),
     )
 
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.media.image.exposed import is_pillow, pillow_file
-from tfshard.core.records.arrow_types import python_values
+from tfshard.core.records.arrow_types import class_names, python_values
+from tfshard.core.records.spool import Spool
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.array_sheets import sheet_of_arrays, values_of
-from tfshard.core.sources.images.cells import class_names
 from tfshard.core.sources.images.sheet import Sheet, words_of
 from tfshard.core.storage.parts import Held
 
@@ -21,6 +21,8 @@ IN_MEMORY = "the data in memory"
 
 def memory_sheet(value: Any, split: str | None, limit: int | None = None) -> Sheet | None:
     """None for a value that has no columns."""
+    if isinstance(value, Spool):
+        value = value.head(limit)
     if is_pair(value):
         return _pair(value[0], value[1], split)
     if is_array(value):

@@ -1,10 +1,12 @@
 """Tells which format of rows a source is in, and opens it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.index.listing import Listing
+from tfshard.core.records.spool import Spool
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.source import Source
 from tfshard.core.sources.tables import formats
@@ -52,9 +54,13 @@ def open_source(format: str, listings: Sequence[Listing], settings: SourceSettin
     for listing in listings:
         name = listing.split or "the source"
         name += f" ({len(tables) + 1})" * (name in tables)
-        tables[name] = as_table(listing.value)
-        inputs.append(Input(File(name, name, max(1, tables[name].nbytes), ""), name, listing.split))
-    return TableSource(format, InMemory(settings.tables, tables), inputs, settings, [], [])
+        table = tables[name] = listing.value if isinstance(listing.value, Spool) else as_table(listing.value)
+        size = table.size if isinstance(table, Spool) else table.nbytes
+        inputs.append(Input(File(name, name, max(1, size), ""), name, listing.split))
+    held = InMemory(settings.tables, tables)
+    label, warnings = held.labelled(settings.source.label)
+    settings = replace(settings, source=replace(settings.source, label=label))
+    return TableSource(format, held, inputs, settings, [], warnings)
 
 
 def _check_flags(format: str, settings: SourceSettings) -> None:

@@ -1,5 +1,6 @@
-"""DataFrames, Arrow tables and dicts that a Python program hands over."""
+"""DataFrames, Arrow tables, dicts and spooled streams that a Python program hands over."""
 
+import fnmatch
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,48 +8,93 @@ from typing import Any
 
 import pyarrow as pa
 
-from tfshard.core.base.errors import UsageError
-from tfshard.core.records.arrow_types import usable
-from tfshard.core.records.from_dicts import table_of
-from tfshard.core.sources.tables.columnar import Columnar, sliced
-from tfshard.core.sources.tables.rows import Run
+from tfshard.core.base.errors import DataError, UsageError
+from tfshard.core.records.arrow_types import class_names, usable
+from tfshard.core.records.spool import Piece, Spool, table_of_dicts
+from tfshard.core.sources.tables.byte_ranges import RUN_BYTES
+from tfshard.core.sources.tables.columnar import Columnar, rows_of, sliced
+from tfshard.core.sources.tables.decoded_size import cut
+from tfshard.core.sources.tables.names import listed
+from tfshard.core.sources.tables.rows import Rows, Run, Wanted
 from tfshard.core.storage import File
+
+CLASSES_ARE_LABEL = b"tfshard.classes-are-label"
+"""In a schema's metadata: its column of named classes is the label, unless --label names another."""
 
 
 @dataclass(frozen=True)
 class InMemory(Columnar):
-    """Each table stands for a file of its name. Runs carry their rows, so a reader needs none of them."""
+    """Each table stands for a file of its name. A run carries its rows, or names its piece of a spool."""
 
-    tables: Mapping[str, pa.Table] = field(default_factory=dict, compare=False)
+    tables: Mapping[str, pa.Table | Spool] = field(default_factory=dict, compare=False)
 
     def runs(self, file: File) -> Iterator[Run]:
         table = self.tables[file.path]
+        if isinstance(table, Spool):
+            return (
+                Run(file, each.first, each.rows, each.first + 1, each.size, each) for each in table.pieces
+            )
         return sliced(file, [(table, file.size)], table.schema)
 
     def probes(self, file: File, size: int) -> Iterator[Run]:
         count = sum(1 for _ in self.runs(file))
         return itertools.islice(self.runs(file), 0, None, max(1, count // 4))
 
+    def read(self, run: Run, wanted: Wanted) -> Iterator[Rows]:
+        if not isinstance(run.layout, Piece):
+            yield from super().read(run, wanted)
+            return
+        number = run.number
+        for table, _ in cut(self.tables[run.file.path].table(run.layout), RUN_BYTES):
+            yield rows_of(table, number, wanted)
+            number += len(table)
+
+    def class_names(self, column: str) -> list[str]:
+        known = {name: class_names(table.schema).get(column) for name, table in self.tables.items()}
+        lists = {tuple(names): name for name, names in known.items() if names}
+        if len(lists) > 1:
+            first, second, *_ = lists.values()
+            raise DataError(f"{first} and {second} number their classes differently. Convert them apart.")
+        return list(next(iter(lists), ()))
+
+    def labelled(self, label: str | None) -> tuple[str | None, list[str]]:
+        """The label, which a Hugging Face dataset has without being told, and a warning of names that are lost."""
+        schemas = [
+            each.schema for each in self.tables.values() if CLASSES_ARE_LABEL in (each.schema.metadata or {})
+        ]
+        named = list({name: None for each in schemas for name in class_names(each) if name in each.names})
+        if self.options.columns:
+            named = [name for name in named if name == label or _matches(name, self.options.columns)]
+        named = [name for name in named if not _matches(name, self.options.drop)]
+        label = label or next((name for name in ("label", "labels", *named) if name in named), None)
+        renamed = dict(self.options.rename)
+        lost = [name for name in named if label not in (name, renamed.get(name))]
+        warning = (
+            f"only the label's class names are kept, and not those of {listed(lost)}. Choose it with --label."
+        )
+        return label, [warning] * bool(lost)
+
     def for_workers(self) -> "InMemory":
-        return InMemory(self.options)
+        spools = {name: each.for_reading() for name, each in self.tables.items() if isinstance(each, Spool)}
+        return InMemory(self.options, spools)
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(name == each or fnmatch.fnmatchcase(name, each) for each in patterns)
 
 
 def is_rows(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return not value or isinstance(value[0], Mapping)
-    return hasattr(value, "__arrow_c_stream__") or hasattr(value, "iloc")
+    return isinstance(value, Spool) or hasattr(value, "__arrow_c_stream__") or hasattr(value, "iloc")
 
 
 def as_table(value: Any) -> pa.Table:
     if hasattr(value, "iloc"):
         return usable(_from_pandas(value.to_frame() if value.ndim == 1 else value))
-    if not isinstance(value, Sequence):
-        return pa.table(value)
-    for number, row in enumerate(value, 1):
-        if not isinstance(row, Mapping):
-            raise UsageError(f"row {number} of the source is of type {type(row).__name__}. Give dicts only.")
-    table = table_of(value)
-    return table.rename_columns([name or "column1" for name in table.column_names])
+    if isinstance(value, Sequence):
+        return table_of_dicts(value)
+    return value if isinstance(value, pa.Table) else pa.table(value)
 
 
 def _from_pandas(frame: Any) -> pa.Table:
@@ -66,10 +112,21 @@ def _column(series: Any) -> pa.Array:
     try:
         return pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        values = series.astype(object).where(series.notna(), None).tolist()
+        return _as_text(series.name, series.astype(object).where(series.notna(), None).tolist())
+
+
+def column_of(name: str, values: list[Any]) -> pa.Array:
+    """A database's column, which in SQLite may mix numbers and text."""
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError):
+        return _as_text(name, values)
+
+
+def _as_text(name: str, values: list[Any]) -> pa.Array:
     if all(isinstance(value, str | int | float | None) for value in values):
         return pa.array([None if value is None else str(value) for value in values], pa.string())
     raise UsageError(
-        f'the column "{series.name}" holds values that no one feature can. '
+        f'the column "{name}" holds values that no one feature can. '
         "Give it numbers, text, bytes or flat lists of one of those, or drop it."
     )

@@ -187,6 +187,10 @@ class Format(ABC):
         """What was detected, for the summary."""
         return []
 
+    def class_names(self, column: str) -> list[str]:
+        """What the numbers 0, 1, ... in a column stand for, where the data says so."""
+        return []
+
     def following(self, run: Run) -> "Format":
         """This format, for a source whose first file starts with `run`."""
         return self

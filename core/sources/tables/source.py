@@ -158,7 +158,9 @@ class TableSource(Source):
                 said = f"the ids of its {counted(len(classes), 'class', 'classes')}" if numbered else "text"
                 notes.append(f'the label "{label}" is stored as {said}')
             elif kind in ("int", "bool") and columns.label not in columns.log1p:
-                open_classes = labels.are_class_ids(seen)
+                names = [] if columns.label in columns.buckets else schema.format.class_names(columns.label)
+                classes = Classes.from_ids({name: at for at, name in reversed(list(enumerate(names)))})
+                open_classes = bool(names) or labels.are_class_ids(seen)
             if (numbered or open_classes) and settings.splits.shuffle is None and labels.is_sorted(seen):
                 warnings.append(
                     f'the rows are sorted by "{label}", which is bad for training. Add --shuffle.'
