@@ -108,7 +108,7 @@ class Lease:
 
     def _swap(self, held: _Held | None, content: bytes | None) -> bool:
         store = store_of(self.path)
-        return store.swap(store.absolute(self.path), held and held.content, content)
+        return store.swap(store.absolute(self.path), held.content if held else None, content)
 
     def _content(self, seconds: float, holder: Holder) -> bytes:
         expires = datetime.fromtimestamp(time.time() + seconds, UTC).isoformat()

@@ -25,74 +25,145 @@ _NO_LOCKS = (errno.ENOLCK, errno.ENOTSUP, errno.ENOSYS)
 _NOT_THE_FILES_FAULT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
-def absolute(path: str) -> str:
-    return os.path.abspath(os.path.expanduser(path.removeprefix("file://")))
+class Disk:
+    """The `Store` of every path that is no URL."""
 
+    def absolute(self, path: str) -> str:
+        return os.path.abspath(os.path.expanduser(path.removeprefix("file://")))
 
-def stat(path: str) -> File | None:
-    try:
-        status = os.stat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    if not modes.S_ISREG(status.st_mode):
-        return None
-    return File(path, os.path.basename(path), status.st_size, str(status.st_mtime_ns))
-
-
-def is_folder(path: str) -> bool:
-    return os.path.isdir(path)
-
-
-def names_in(folder: str) -> list[str]:
-    return sorted(os.listdir(folder)) if os.path.isdir(folder) else []
-
-
-def partition_of(folder: str, skip: tuple[str, ...], depth: int | None) -> Partition:
-    return Names(folder, skip, depth)
-
-
-def open_file(path: str) -> BinaryIO:
-    return open(path, "rb")
-
-
-def read(path: str, start: int, length: int | None) -> bytes:
-    if length is not None and length <= _ONE_READ:
-        # A shuffle makes hundreds of thousands of these, and a stream costs more than the read.
-        descriptor = os.open(path, os.O_RDONLY)
+    def stat(self, path: str) -> File | None:
         try:
-            data = os.pread(descriptor, length, start)
-        finally:
-            os.close(descriptor)
-        if len(data) == length:
-            return data
-    with open(path, "rb") as stream:
-        if start:
-            stream.seek(start)
-        return stream.read(-1 if length is None else length)
+            status = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if not modes.S_ISREG(status.st_mode):
+            return None
+        return File(path, os.path.basename(path), status.st_size, str(status.st_mtime_ns))
 
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
 
-def read_listed(file: File, start: int, length: int | None) -> bytes:
-    data = read(file.path, start, length)
-    now = stat(file.path)
-    if now is None or now.fingerprint != file.fingerprint:
-        raise changed(file.path)
-    return data
+    def names_in(self, folder: str) -> list[str]:
+        return sorted(os.listdir(folder)) if os.path.isdir(folder) else []
 
+    def partition_of(self, folder: str, skip: tuple[str, ...], depth: int | None) -> Partition:
+        return Names(folder, skip, depth)
 
-def read_many(files: Iterable[File]) -> Iterator[bytes | OSError]:
-    for file in files:
-        outcome: bytes | OSError
+    def open_file(self, path: str) -> BinaryIO:
+        return open(path, "rb")
+
+    def read(self, path: str, start: int, length: int | None) -> bytes:
+        if length is not None and length <= _ONE_READ:
+            # A shuffle makes hundreds of thousands of these, and a stream costs more than the read.
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                data = os.pread(descriptor, length, start)
+            finally:
+                os.close(descriptor)
+            if len(data) == length:
+                return data
+        with open(path, "rb") as stream:
+            if start:
+                stream.seek(start)
+            return stream.read(-1 if length is None else length)
+
+    def read_listed(self, file: File, start: int, length: int | None) -> bytes:
+        data = self.read(file.path, start, length)
+        now = self.stat(file.path)
+        if now is None or now.fingerprint != file.fingerprint:
+            raise changed(file.path)
+        return data
+
+    def read_many(self, files: Iterable[File]) -> Iterator[bytes | OSError]:
+        for file in files:
+            outcome: bytes | OSError
+            try:
+                outcome = _read_whole(file)
+            except OSError as error:
+                # A dangling link has no stamp, and was missing from the start.
+                if isinstance(error, FileNotFoundError) and file.stamp:
+                    raise changed(file.path) from None
+                if error.errno in _NOT_THE_FILES_FAULT:
+                    raise
+                error.filename = file.path
+                outcome = error
+            yield outcome
+
+    @contextlib.contextmanager
+    def writing(self, path: str, replace: bool, sync: bool) -> Iterator[BinaryIO]:
+        with _aside(path) as partial:
+            if sync:
+                with io.FileIO(partial, "wb") as file:
+                    direct = DirectWriter(file)
+                    yield cast(BinaryIO, direct)
+                    direct.flush()
+                    os.fsync(file.fileno())
+            else:
+                with open(partial, "wb") as stream:
+                    yield stream
+            if replace:
+                os.replace(partial, path)
+            else:
+                _link_new(partial, path)
+        if sync:
+            self.sync_folder(os.path.dirname(path))
+
+    def copy(self, source: str, target: str) -> None:
         try:
-            outcome = _read_whole(file)
+            with _aside(target) as partial:
+                os.link(source, partial)
+                os.replace(partial, target)
         except OSError as error:
-            # A dangling link has no stamp, and was missing from the start.
-            if isinstance(error, FileNotFoundError) and file.stamp:
-                raise changed(file.path) from None
-            if error.errno in _NOT_THE_FILES_FAULT:
+            if error.errno not in NO_LINKS:
                 raise
-            error.filename = file.path
-            outcome = error
-        yield outcome
+            with open(source, "rb") as stream, self.writing(target, replace=True, sync=True) as output:
+                shutil.copyfileobj(stream, output, 1 << 20)
+
+    def swap(self, path: str, expected: bytes | None, data: bytes | None) -> bool:
+        if expected is None:
+            return self.stat(path) is None if data is None else self._create(path, data)
+        # The file is locked and not its folder, which the job that calls this may be holding.
+        with _locked_file(path) as current:
+            if current is None or current.read() != expected:
+                return False
+            if data is None:
+                self.remove(path)
+            else:
+                with self.writing(path, replace=True, sync=True) as stream:
+                    stream.write(data)
+        return True
+
+    def _create(self, path: str, data: bytes) -> bool:
+        try:
+            with self.writing(path, replace=False, sync=True) as stream:
+                stream.write(data)
+        except FileExistsError:
+            if not os.path.isfile(path):
+                raise
+            return False
+        return True
+
+    def remove(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(path)
+
+    def remove_empty_folder(self, folder: str) -> None:
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
+
+    def remove_partial_files(self, folder: str) -> None:
+        for name in self.names_in(folder):
+            if name.startswith(_PARTIAL) and name == _partial_name(
+                name.removeprefix(_PARTIAL).partition(".")[0]
+            ):
+                self.remove(os.path.join(folder, name))
+
+    def sync_folder(self, folder: str) -> None:
+        with _opened_folder(folder) as descriptor:
+            os.fsync(descriptor)
+
+
+DISK = Disk()
 
 
 def _read_whole(file: File) -> bytes:
@@ -110,69 +181,11 @@ def _read_whole(file: File) -> bytes:
     return data
 
 
-@contextlib.contextmanager
-def writing(path: str, replace: bool, sync: bool) -> Iterator[BinaryIO]:
-    with _aside(path) as partial:
-        if sync:
-            with io.FileIO(partial, "wb") as file:
-                direct = DirectWriter(file)
-                yield cast(BinaryIO, direct)
-                direct.flush()
-                os.fsync(file.fileno())
-        else:
-            with open(partial, "wb") as stream:
-                yield stream
-        if replace:
-            os.replace(partial, path)
-        else:
-            _link_new(partial, path)
-    if sync:
-        sync_folder(os.path.dirname(path))
-
-
-def copy(source: str, target: str) -> None:
-    try:
-        with _aside(target) as partial:
-            os.link(source, partial)
-            os.replace(partial, target)
-    except OSError as error:
-        if error.errno not in NO_LINKS:
-            raise
-        with open(source, "rb") as stream, writing(target, replace=True, sync=True) as output:
-            shutil.copyfileobj(stream, output, 1 << 20)
-
-
 def symlink(target: str, path: str) -> None:
     """Replaces `path` at one stroke."""
     with _aside(path) as partial:
         os.symlink(target, partial)
         os.replace(partial, path)
-
-
-def swap(path: str, expected: bytes | None, data: bytes | None) -> bool:
-    if expected is None:
-        return stat(path) is None if data is None else _create(path, data)
-    # The file is locked and not its folder, which the job that calls this may be holding.
-    with _locked_file(path) as current:
-        if current is None or current.read() != expected:
-            return False
-        if data is None:
-            remove(path)
-        else:
-            with writing(path, replace=True, sync=True) as stream:
-                stream.write(data)
-    return True
-
-
-def _create(path: str, data: bytes) -> bool:
-    try:
-        with writing(path, replace=False, sync=True) as stream:
-            stream.write(data)
-    except FileExistsError:
-        if not os.path.isfile(path):
-            raise
-        return False
-    return True
 
 
 @contextlib.contextmanager
@@ -206,31 +219,10 @@ def lock(descriptor: int, operation: int) -> bool:
     return True
 
 
-def remove(path: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.remove(path)
-
-
-def remove_empty_folder(folder: str) -> None:
-    with contextlib.suppress(OSError):
-        os.rmdir(folder)
-
-
-def remove_partial_files(folder: str) -> None:
-    for name in names_in(folder):
-        if name.startswith(_PARTIAL) and name == _partial_name(name.removeprefix(_PARTIAL).partition(".")[0]):
-            remove(os.path.join(folder, name))
-
-
 def _partial_name(random: str) -> str:
     """It ends in a checksum of its random part, which is how it is known as ours after a crash."""
     check = hashlib.blake2b(os.fsencode(random), digest_size=8, person=b"tfshard partial")
     return f"{_PARTIAL}{random}.{check.hexdigest()}"
-
-
-def sync_folder(folder: str) -> None:
-    with _opened_folder(folder) as descriptor:
-        os.fsync(descriptor)
 
 
 @contextlib.contextmanager
@@ -259,7 +251,7 @@ def _aside(path: str) -> Iterator[str]:
             error.filename = path
         raise
     finally:
-        remove(partial)
+        DISK.remove(partial)
 
 
 def _link_new(partial: str, path: str) -> None:

@@ -22,7 +22,7 @@ def locked(folder: str) -> Iterator[None]:
     if not is_local(folder):
         yield
         return
-    folder = local.absolute(folder)
+    folder = local.DISK.absolute(folder)
     os.makedirs(folder, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     _held.add(descriptor)

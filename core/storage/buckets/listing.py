@@ -1,9 +1,7 @@
 """A bucket's keys as files and folders. A key that ends with a slash only marks a folder."""
 
 from tfshard.core.storage.buckets.address import locate
-from tfshard.core.storage.buckets.key_ranges import KeyRange
 from tfshard.core.storage.file import File
-from tfshard.core.storage.partition import Partition
 
 
 def stat(path: str) -> File | None:
@@ -28,7 +26,3 @@ def names_in(folder: str) -> list[str]:
     for page in bucket.pages(prefix, shallow=True):
         keys.update(page.folders, (stored.key for stored in page.objects))
     return sorted({key[len(prefix) :].removesuffix("/") for key in keys} - {""})
-
-
-def partition_of(folder: str, skip: tuple[str, ...], depth: int | None) -> Partition:
-    return KeyRange(folder, skip, depth)

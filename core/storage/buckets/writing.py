@@ -65,18 +65,6 @@ def remove(path: str) -> None:
         bucket.delete(key, None)
 
 
-def remove_empty_folder(folder: str) -> None:
-    """A folder ends with its last object."""
-
-
-def remove_partial_files(folder: str) -> None:
-    """An upload that was not finished is no object."""
-
-
-def sync_folder(folder: str) -> None:
-    """An object is durable once its write has been answered."""
-
-
 def _locate_file(path: str) -> tuple[Bucket, str]:
     bucket, key = locate(path)
     if not key:

@@ -17,8 +17,8 @@ from PIL import Image
 import tfshard
 from tests.readback import manifest_of
 from tfshard.core import storage
-from tfshard.core.base.errors import DataError
-from tfshard.core.reading.stream import stream
+from tfshard.core.base.errors import DataError, UsageError
+from tfshard.core.reading.stream import as_record_file, stream
 from tfshard.core.storage import streams
 
 TABLE = pa.table({"n": [1, 2, 3], "word": ["a", "b", "c"]})
@@ -114,7 +114,9 @@ def plain(request, tmp_path_factory):
     return path, converted(path)
 
 
-@pytest.mark.parametrize("suffix", PACKERS)
+@pytest.mark.parametrize(
+    "suffix", [each if each == "zip" else pytest.param(each, marks=pytest.mark.slow) for each in PACKERS]
+)
 def test_a_compressed_file_gives_the_records_of_the_plain_one(plain, suffix):
     path, records = plain
     packed = path.with_name(f"{path.name}.{suffix}")
@@ -166,3 +168,15 @@ def test_a_member_is_read_like_any_file(tmp_path, monkeypatch, pack, small):
     path.write_bytes(path.read_bytes() + b"\0")
     with pytest.raises(DataError, match="archive changed while"):
         storage.read_listed(a)
+
+
+@pytest.mark.parametrize("plain", ["theirs.tfrecord"], indirect=True)
+def test_records_that_tensorflow_cannot_inflate_are_counted_and_resharded(plain, cli, tmp_path):
+    (path := tmp_path / "a.tfrecord.xz").write_bytes(packed := lzma.compress(plain[0].read_bytes()))
+    assert "3" in cli("count", path).out.split()
+    assert cli("reshard", path, tmp_path / "out").code == 0
+    assert [split["records"] for split in manifest_of(tmp_path / "out")["splits"].values()] == [3]
+    with pytest.raises(UsageError, match="xz, which TensorFlow cannot read"):
+        as_record_file(str(path)).tf_compression()
+    path.write_bytes(packed[:-20])
+    assert "the xz data is damaged or cut short" in cli("count", path).err
