@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tfshard.core.steps.image.grayscale import Grayscale
     from tfshard.core.steps.image.hough_circles import HoughCircles
     from tfshard.core.steps.image.resize import Resize
+    from tfshard.core.steps.public import Step
     from tfshard.core.steps.record_step import RecordStep
     from tfshard.dataset import Dataset, Split, open
     from tfshard.jobs import convert, nightly, reshard
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Augment", "BatchStep", "Clahe", "CropCircle", "DataError", "Dataset", "Grayscale", "HoughCircles",
-    "RecordStep", "Rejected", "Resize", "Split", "TfshardError", "UsageError", "convert", "nightly", "open", "reshard",
+    "RecordStep", "Rejected", "Resize", "Split", "Step", "TfshardError", "UsageError",
+    "convert", "nightly", "open", "reshard",
 ]  # fmt: skip
 
 _HOMES = {
@@ -29,6 +31,7 @@ _HOMES = {
     "core.steps.image.hough_circles": ("HoughCircles",),
     "core.steps.image.resize": ("Resize",),
     "core.steps.batch_step": ("BatchStep",),
+    "core.steps.public": ("Step",),
     "core.steps.record_step": ("RecordStep",),
     "dataset": ("Dataset", "Split", "open"),
     "jobs": ("convert", "nightly", "reshard"),

@@ -136,7 +136,8 @@ class Dataset(Mapping[str, Split]):
         Args:
             image: A path, encoded bytes, an array or a Pillow image.
             image_size: What was given to `load`, if anything. Only this imports TensorFlow.
-            steps: The conversion's steps, needed where it had a function of your own.
+            steps: The conversion's steps, needed where it had code of your own. Steps that differ from the
+                manifest's are refused. None in the place of one of your own leaves it out.
         """
         from tfshard.core.steps.image.replay import preprocess
         from tfshard.loading.fields import fields_of

@@ -83,7 +83,7 @@ def _opened(root: str, recipe: Recipe, options: NightlyOptions, observer: Observ
     parent = Version.read(root, latest) if latest else None
     changed = changed_options(recipe, parent) if parent else []
     if parent and "label" not in changed:
-        recipe = replace(recipe, known_classes=parent.manifest.classes)
+        recipe = replace(recipe, known_classes=parent.source_classes)
     try:
         source = open_source(recipe)
     except NoSource as error:

@@ -36,14 +36,13 @@ from tfshard.core.jobs.job import context_of, library_versions
 from tfshard.core.jobs.recipe import Recipe, build_groups
 from tfshard.core.records.batch import Batch
 from tfshard.core.sources.records.dividing import Divider
+from tfshard.core.steps.registry import UNKNOWN_STEPS
 from tfshard.transforms.assembling import AssembleShards, CommitManifest
 from tfshard.transforms.base import PickleCoder
 from tfshard.transforms.rejecting import REJECTS, Rejecting
 from tfshard.transforms.shuffling import ShuffleRecords
 from tfshard.transforms.stages import StageBlocks
 
-# Makes `Dataset.preprocess` ask for the steps, which only the user's pipeline knows.
-_UNKNOWN_STEPS = {"steps": [{"step": "step", "function": "of your own Beam pipeline"}]}
 _RUN_FLAGS = ("--overwrite", "--temp-dir", "--max-rejected")
 
 beam.coders.registry.register_coder(Batch, PickleCoder)
@@ -81,7 +80,7 @@ class WriteDataset(Rejecting):
         self._encoding = DictEncoding(Divider(recipe.splits), label)
         self._segments = segment_count(0) if recipe.splits.shuffle else 0
         self._outline = Outline(
-            recipe=_UNKNOWN_STEPS | recipe.to_json(),
+            recipe={"steps": [UNKNOWN_STEPS]} | recipe.to_json(),
             classes=Classes(tuple(classes), tuple(range(len(classes)))),
             open_classes=True,
             label=label,

@@ -1,16 +1,19 @@
 """Flags from settings, and a recipe from flags."""
 
 import argparse
+import functools
 import inspect
 import typing
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING
 from typing import Any
 
+from tfshard.cli.output import warn
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.settings import Setting, Settings, settings_of
 from tfshard.core.jobs.recipe import PRESETS, Recipe
-from tfshard.core.steps.registry import STEPS, step_class
+from tfshard.core.steps.class_step import ClassStep
+from tfshard.core.steps.registry import STEPS, plugins, step_class, step_settings
 
 
 def add_settings(parser: argparse.ArgumentParser, group: type[Settings], without: Iterable[str] = ()) -> None:
@@ -37,24 +40,44 @@ def add_steps(parser: argparse.ArgumentParser) -> None:
     section.add_argument(
         "--preset", choices=PRESETS, help="Start from ready-made steps and options. Default: none."
     )
-    parser.set_defaults(typed_steps=())
+    parser.set_defaults(typed_steps=(), add_flags_for=functools.partial(_add_plugins, parser, section))
     for name in STEPS:
-        kind = step_class(name)
-        settings = list(settings_of(kind))
-        first = settings.pop(0) if settings and settings[0].default is MISSING else None
-        summary = (inspect.getdoc(kind) or "").splitlines()[0] + (f" {first.option.help}" if first else "")
-        shape = {"metavar": first.option.metavar} if first else {"nargs": 0}
-        section.add_argument(
-            f"--{name}", action=_StepFlag, const=(name, first, True), help=_escaped(summary), **shape
-        )
-        for setting in settings:
-            described = _described(setting)
-            described.update(action=_StepFlag, const=(name, setting, False))
-            flags = [f"--{name}-{setting.flag[2:]}"]
-            if setting.kind is bool:
-                described["nargs"] = 0
-                flags += [f"--{name}-no-{setting.flag[2:]}"] * (setting.default is not False)
-            section.add_argument(*flags, **described)
+        _add_step(section, name)
+
+
+def _add_plugins(parser: argparse.ArgumentParser, section: Any, words: Sequence[str]) -> None:
+    """A plug-in is imported only for its own flags and for the help, so it cannot slow or break another command."""
+    typed = {word.partition("=")[0] for word in words if word.startswith("--")}
+    unknown = typed - parser._option_string_actions.keys()
+    helping = "--help" in words or "-h" in words
+    for name, plugin in plugins().items() if unknown or helping else ():
+        if helping or f"--{name}" in unknown or any(flag.startswith(f"--{name}-") for flag in unknown):
+            try:
+                _add_step(section, name)
+            except (UsageError, argparse.ArgumentError) as error:
+                clash = f"the plug-in {plugin}, needs a flag that is taken ({error}). Name it in a recipe."
+                problem = str(error) if isinstance(error, UsageError) else clash
+                if not helping:
+                    raise UsageError(problem) from None
+                warn(problem)
+
+
+def _add_step(section: Any, name: str) -> None:
+    kind = step_class(name)
+    settings = list(step_settings(kind))
+    takes_value = settings and settings[0].default is MISSING and settings[0].kind is not bool
+    first = settings.pop(0) if takes_value else None
+    summary = (inspect.getdoc(kind) or name).splitlines()[0] + (f" {first.option.help}" if first else "")
+    shape = {"metavar": first.option.metavar} if first else {"nargs": 0}
+    common = {"action": _StepFlag, "dest": "typed_steps", "default": argparse.SUPPRESS}
+    section.add_argument(f"--{name}", const=(name, first, True), help=_escaped(summary), **common, **shape)
+    for setting in settings:
+        described = _described(setting) | common | {"const": (name, setting, False)}
+        flags = [f"--{name}-{setting.flag[2:]}"]
+        if setting.kind is bool:
+            described["nargs"] = 0
+            flags += [f"--{name}-no-{setting.flag[2:]}"] * (setting.default is not False)
+        section.add_argument(*flags, **described)
 
 
 def recipe_of(values: Mapping[str, Any], arguments: argparse.Namespace) -> Recipe:
@@ -123,6 +146,8 @@ def _name(step: Any) -> str:
 def _table(step: Any) -> dict[str, Any]:
     if isinstance(step, dict):
         return step
+    if isinstance(step, ClassStep):
+        return step.to_json()
     return {"step": step.name} | {
         setting.name: getattr(step, setting.name) for setting in settings_of(type(step))
     }

@@ -104,6 +104,8 @@ def _parse(parser: Parser, words: list[str]) -> argparse.Namespace:
     if beam_options is not None and "--" in words:
         cut = words.index("--")
         words, beam_options = words[:cut], words[cut + 1 :]
+    if add_flags_for := parser.get_default("add_flags_for"):
+        add_flags_for(words)
     parse = parser.parse_known_args if "--" in words else parser.parse_known_intermixed_args
     arguments, unknown = parse(words)
     if unknown:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tfshard.core.base.errors import DataError, SchemaWidened, UsageError
 from tfshard.core.base.run_options import usable_cores
 from tfshard.core.base.units import counted, duration_text, size_text
+from tfshard.core.jobs.job import chain_of
 from tfshard.core.jobs.planning import open_source
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.sources.source import Source
@@ -83,7 +84,7 @@ def preview(recipe: Recipe) -> Preview:
 
 
 def _preview(source: Source, recipe: Recipe, opening_seconds: float) -> Preview:
-    places, chain = places_in(source), source.chain(recipe.steps)
+    places, chain = places_in(source), chain_of(source, recipe)
     with ExitStack() as stack:
         for step in chain:
             step.start(1)

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 
 from tfshard.core.base.errors import Rejected
 from tfshard.core.base.units import counted, size_text
-from tfshard.core.jobs.conversion import Encoding, applied
+from tfshard.core.dataset.labels import names_in
+from tfshard.core.index.classes import Classes
+from tfshard.core.jobs.conversion import Encoding, applied, storable
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.media.image.picture import Picture
 from tfshard.core.reading.values import RecordValues
 from tfshard.core.records.batch import Batch, Record, Ref
 from tfshard.core.sources.source import Source
+from tfshard.core.steps.class_step import ClassStep
 from tfshard.core.steps.registry import STEPS
 from tfshard.core.steps.step import Step
 from tfshard.report.drawing import drawing_switch, figure
@@ -68,7 +71,7 @@ def _stages(batch: Batch, chain: Sequence[Step]) -> tuple[list[_Stage], Batch]:
     stages = [_Stage("read", batch)]
     for step in chain:
         batch = applied(step, batch)
-        if step.name in STEPS:
+        if step.name in STEPS or isinstance(step, ClassStep):
             settings = step.to_json()
             stages.append(_Stage(f"{step.name} {settings.get('function') or ''}".strip(), batch))
     return stages, batch
@@ -123,7 +126,9 @@ def _stored_pictures(batch: Batch, refs: Sequence[Ref], source: Source, recipe: 
         return _gone(batch)
     encoded = Encoding()(batch, refs)
     features = encoded.tally.features or {}
-    viewer, values = Viewer(features, source.info.classes, recipe.to_json()), RecordValues(features)
+    written = Classes().with_ids(dict(names_in(storable(batch).data, source.info.label)))
+    classes = written.with_ids(source.info.classes.name_of)
+    viewer, values = Viewer(features, classes, recipe.to_json()), RecordValues(features)
     payloads = [encoded.records.payload(at) for at in range(min(len(encoded.records), _MOST_RECORDS))]
     return [
         record_figure(values(payload), name, viewer, source.info.label, size_text(len(payload)))

@@ -122,7 +122,7 @@ class Viewer:
         """The stored circle is in the source's pixels, so its crop is put through the later resizes."""
         steps = list(self.recipe.get("steps", ()))
         crops = [at for at, step in enumerate(steps) if step["step"] == "crop-circle"]
-        if not crops or any("function" in step for step in steps[crops[-1] :]):
+        if not crops or any("function" in step or "class" in step for step in steps[crops[-1] :]):
             return []
         side = max(round(2 * radius * (1 + steps[crops[-1]].get("margin", 0))), 1)
         corners = np.array([[side / 2, side / 2, 0], [side / 2 + radius, side / 2 + radius, 0]])

@@ -76,7 +76,7 @@ class Setting:
         if value is None and self.default is None:
             return None
         try:
-            result = self.option.parse(value) if self.option.parse else _coerce(value, self.kind)
+            result = self.option.parse(value) if self.option.parse else coerced(value, self.kind)
             if self.option.minimum is not None and result < self.option.minimum:
                 raise ValueError(f"it must be at least {self.option.minimum}")
         except (ValueError, TypeError) as error:
@@ -166,7 +166,7 @@ def _without_none(kind: Any) -> Any:
     return kind
 
 
-def _coerce(value: Any, kind: Any) -> Any:
+def coerced(value: Any, kind: Any) -> Any:
     origin, members = typing.get_origin(kind), typing.get_args(kind)
     if kind == Pairs:
         return parse_pairs(value)
@@ -178,7 +178,7 @@ def _coerce(value: Any, kind: Any) -> Any:
     if origin is tuple:
         items = value.split(",") if isinstance(value, str) else value
         return tuple(
-            _coerce(item, members[0]) for item in (items if isinstance(items, Iterable) else [items])
+            coerced(item, members[0]) for item in (items if isinstance(items, Iterable) else [items])
         )
     if kind is bool:
         if not isinstance(value, bool):

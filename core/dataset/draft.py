@@ -15,6 +15,7 @@ from tfshard.core.base.units import counted
 from tfshard.core.dataset import ledger, rejects
 from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.gathering import gather
+from tfshard.core.dataset.labels import Labelling
 from tfshard.core.dataset.layout import ShardPlan, lay_out
 from tfshard.core.dataset.manifest import (
     ACCOUNTS,
@@ -31,6 +32,7 @@ from tfshard.core.dataset.schema import schema_text
 from tfshard.core.dataset.staging import Staged
 from tfshard.core.dataset.tally import Tally
 from tfshard.core.index.classes import Classes
+from tfshard.core.index.label_map import LABEL_MAP, to_pbtxt
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Outline:
     carried: Tally = field(default_factory=Tally)
     splits: tuple[str, ...] = ()
     run: Mapping[str, Any] = field(default_factory=dict)
+    labelling: Labelling = field(default_factory=Labelling)
 
 
 @dataclass(frozen=True)
@@ -84,10 +87,7 @@ def draft(
     tally.add(gathered.tally)
     check_outcome(tally, context)
     plans = lay_out(gathered.pieces, context.sharding)
-    classes = outline.classes
-    if outline.open_classes:
-        seen = {value for counts in tally.labels.values() for value in +counts}
-        classes = classes.with_ids({value: tally.names.get(value, str(value)) for value in seen})
+    classes, outline = _with_classes(outline, tally)
     splits = {
         name: SplitEntry((), tuple(tally.labels.get(name, Counter())[each] for each in classes.ids))
         for name in dict.fromkeys(plan.split for plan in plans)
@@ -122,6 +122,35 @@ def draft(
     for path, data in files.items():
         storage.write(storage.join(made.folder, context.scratch.signed(path)), data)
     return made, plans
+
+
+def _with_classes(outline: Outline, tally: Tally) -> tuple[Classes, Outline]:
+    """The classes of what was written, and the outline with the label and the label map that go with them."""
+    labelling = outline.labelling
+    classes = labelling.classes(outline.classes, outline.open_classes, tally)
+    if not labelling.overrides:
+        return classes, outline
+    if labelling.declared and labelling.label not in (tally.features or {}):
+        raise DataError(
+            f'--classes was given, and no record has the label "{labelling.label}". Name its column with '
+            '--label, or have a step set "image/class/text". Nothing was committed.'
+        )
+    files, warnings = dict(outline.files), list(outline.run.get("warnings", ()))
+    if LABEL_MAP in files and classes != outline.classes:
+        files[LABEL_MAP] = to_pbtxt(classes)
+        if labelling.from_records:
+            warnings.append(
+                f"the steps changed the classes, so take num_classes from {LABEL_MAP}: it has {len(classes):,}, "
+                f"with ids from {classes.ids[0]} to {classes.ids[-1]}."
+                + " Trainers keep 0 for the background, so number them from 1."
+                * (classes.ids[0] < 1)
+            )
+    # The next night must show the steps the same ids as this one did.
+    numbered = classes if outline.open_classes and not labelling.declared else outline.classes
+    run = {**outline.run, "warnings": warnings, "source_classes": numbered.id_of}
+    return classes, replace(
+        outline, label=labelling.label if classes else outline.label, files=files, run=run
+    )
 
 
 def check_outcome(tally: Tally, context: JobContext) -> None:

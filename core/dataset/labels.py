@@ -1,11 +1,110 @@
-"""Counts the classes in some records."""
+"""The classes in some records: their counts, their names, and the class list that follows from those."""
 
 from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
+from tfshard.core.base.errors import DataError
+from tfshard.core.dataset.tally import Tally
+from tfshard.core.index.classes import Classes
 from tfshard.core.records.batch import Assignment
+from tfshard.core.records.nested import Lists, is_list, whole
+
+OBJECT_LABEL = "image/object/class/label"
+TEXT_BESIDE = {
+    "image/class/label": "image/class/text",
+    "label": "image/class/text",
+    OBJECT_LABEL: "image/object/class/text",
+}
+"""The feature that names the ids in each label."""
+
+_TEXTS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """Where a dataset's classes come from, if not from its source alone.
+
+    Attributes:
+        label: The feature whose values are counted by class.
+        declared: The classes of --classes, which replace the source's.
+        from_records: A step may have changed the labels, so the records say what each id is called.
+    """
+
+    label: str | None = None
+    declared: Classes = field(default_factory=Classes)
+    from_records: bool = False
+
+    @property
+    def overrides(self) -> bool:
+        return self.from_records or bool(self.declared)
+
+    def classes(self, listed: Classes, is_open: bool, tally: Tally) -> Classes:
+        """`listed` are the source's. They stay, used or not, unless a record has a label that is not among them."""
+        if self.declared:
+            return self.declared
+        seen = {value for counts in tally.labels.values() for value in +counts}
+        if not self.from_records:
+            name_of = dict(sorted(tally.names))
+            return listed.with_ids({value: name_of.get(value, str(value)) for value in seen if is_open})
+        name_of = one_name_each(tally.names, self.label)
+        # A negative id with no name marks a record whose label is withheld.
+        bare = {value: str(value) for value in seen - name_of.keys() if value >= 0 or is_open}
+        if is_open:
+            listed = listed.with_ids(bare)
+        if name_of.items() <= listed.name_of.items() and bare.keys() <= listed.name_of.keys():
+            return listed
+        return Classes().with_ids(one_name_each((name_of | bare).items(), self.label))
+
+
+def one_name_each(pairs: Iterable[tuple[int, str]], label: str | None) -> dict[int, str]:
+    """The name of each id. Raises DataError unless ids and names go one to one."""
+    name_of: dict[int, str] = {}
+    id_of: dict[str, int] = {}
+    for number, name in sorted(pairs):
+        if name_of.setdefault(number, name) != name:
+            clash = f'the id {number} two names, "{name_of[number]}" and "{name}"'
+        elif id_of.setdefault(name, number) != number:
+            clash = f'the class "{name}" two ids, {id_of[name]} and {number}'
+        else:
+            continue
+        raise DataError(
+            f'after the steps, the records give {clash}. Change "{label}" and "{TEXT_BESIDE.get(label or "")}" '
+            "together, or set only the text and declare the classes with --classes."
+        )
+    return name_of
+
+
+def names_in(table: pa.Table, label: str | None) -> set[tuple[int, str]]:
+    """Each id with each name that stands beside it, in the records that have as many names as ids."""
+    text = TEXT_BESIDE.get(label or "")
+    if not {label, text} <= set(table.column_names):
+        return set()
+    (id_counts, ids), (name_counts, names) = _opened(table[label]), _opened(table[text])
+    if ids.type != pa.int64() or names.type not in _TEXTS:
+        return set()
+    alike = id_counts == name_counts
+    pairs = zip(
+        ids.filter(np.repeat(alike, id_counts)).to_pylist(),
+        names.filter(np.repeat(alike, name_counts)).cast(pa.large_binary()).to_pylist(),
+        strict=True,
+    )
+    return {
+        (number, name.decode("utf-8", "surrogateescape"))
+        for number, name in set(pairs)
+        if name and number is not None
+    }
+
+
+def _opened(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
+    """How many values each record has, and the values."""
+    if not is_list(column.type):
+        return np.ones(len(column), np.int64), whole(column)
+    lists, values = Lists.open(whole(column))
+    return np.diff(lists.offsets), values
 
 
 def count_labels(table: pa.Table, label: str | None, splits: Assignment) -> dict[str, Counter[int]]:

@@ -27,6 +27,7 @@ class _Run(TypedDict):
     notes: list[str]
     warnings: list[str]
     nightly: NotRequired[_Night]
+    source_classes: NotRequired[dict[str, int]]
 
 
 def read_run(folder: str) -> dict[str, Any]:

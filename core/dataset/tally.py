@@ -16,7 +16,7 @@ class Tally:
     """Attributes:
     inputs: How many were `read`, `converted`, `rejected` and `filtered`.
     labels: For each split, how often each class id occurs.
-    names: What records from elsewhere call each class id.
+    names: Each class id with each name that the records give it, where the source cannot say.
     features: None while there is no record.
     accounts: Packed ledger accounts, where the job keeps a ledger.
     """
@@ -29,7 +29,7 @@ class Tally:
     labels: dict[str, Counter[int]] = field(default_factory=dict)
     features: Features | None = None
     accounts: list[bytes] = field(default_factory=list)
-    names: dict[int, str] = field(default_factory=dict)
+    names: set[tuple[int, str]] = field(default_factory=set)
 
     def add(self, other: "Tally") -> None:
         self.records += other.records
@@ -38,9 +38,7 @@ class Tally:
         self.repairs.update(other.repairs)
         self.warnings |= other.warnings
         self.accounts += other.accounts
-        self.names |= {
-            number: max(name, self.names.get(number, name)) for number, name in other.names.items()
-        }
+        self.names |= other.names
         for split, counts in other.labels.items():
             self.labels.setdefault(split, Counter()).update(counts)
         if other.features is not None and other.features != self.features:
@@ -53,7 +51,7 @@ class Tally:
             "warnings": sorted(self.warnings),
             "labels": {split: sorted(counts.items()) for split, counts in self.labels.items()},
             "features": features,
-            "names": sorted(self.names.items()),
+            "names": sorted(self.names),
             "accounts": [base64.b64encode(packed).decode() for packed in self.accounts],
         }
 
@@ -68,5 +66,5 @@ class Tally:
             {split: Counter(dict(counts)) for split, counts in data["labels"].items()},
             data["features"] and {name: Feature.from_json(each) for name, each in data["features"].items()},
             [base64.b64decode(packed) for packed in data["accounts"]],
-            dict(data["names"]),
+            {(number, name) for number, name in data["names"]},
         )

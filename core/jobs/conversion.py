@@ -11,7 +11,7 @@ from tfshard.core.base.errors import DataError
 from tfshard.core.base.features import Features
 from tfshard.core.dataset import ledger
 from tfshard.core.dataset.chunks import Encoded
-from tfshard.core.dataset.labels import count_labels
+from tfshard.core.dataset.labels import count_labels, names_in, one_name_each
 from tfshard.core.dataset.rejects import reject_row
 from tfshard.core.dataset.tally import Tally
 from tfshard.core.records.batch import Assignment, Batch, Ref
@@ -50,11 +50,13 @@ class Encoding:
     """Attributes:
     unit: What the numbers in rejects count.
     label: The feature whose values are counted by class.
+        named: The names beside the label's ids are collected too.
     """
 
     unit: str = "line"
     label: str | None = None
     ledger: bool = False
+    named: bool = False
 
     def __call__(self, batch: Batch, refs: Sequence[Ref]) -> Encoded:
         batch = storable(batch)
@@ -76,6 +78,9 @@ class Encoding:
             labels=count_labels(batch.data, self.label, splits),
             features=_features(batch) if len(records) else None,
         )
+        if self.named:
+            # A clash within one batch stops the job now rather than at its end.
+            tally.names = set(one_name_each(names_in(batch.data, self.label), self.label).items())
         if not self.ledger:
             return Encoded(records, splits, tally)
         accounts = _accounts(batch, kept, refs)

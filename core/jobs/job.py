@@ -15,10 +15,12 @@ from tfshard.core.dataset.draft import Outline
 from tfshard.core.dataset.manifest import Manifest
 from tfshard.core.dataset.scratch import Scratch
 from tfshard.core.dataset.shuffle import segment_count
+from tfshard.core.jobs.closing import closing_steps, labelling_of
 from tfshard.core.jobs.conversion import Accounted, Encoding
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.records.batch import Ref
 from tfshard.core.sources.source import Reader, Source
+from tfshard.core.steps.image.chain import prepared
 from tfshard.core.steps.step import Step
 
 LAYOUT_OPTIONS = ("shards", "shard_size", "equal_shards")
@@ -93,8 +95,13 @@ def branch_of(
     plan = Plan(refs or source.refs, size, identity, segments=segments)
     if info.encoded:
         return Branch(plan, Accounted(source.reader) if context.ledger else source.reader)
-    label = info.label if info.classes or info.open_classes else None
-    return Branch(plan, source.reader, source.chain(recipe.steps), Encoding(info.unit, label, context.ledger))
+    labelling = labelling_of(info, recipe)
+    encoding = Encoding(info.unit, labelling.label, context.ledger, labelling.from_records)
+    return Branch(plan, source.reader, chain_of(source, recipe), encoding)
+
+
+def chain_of(source: Source, recipe: Recipe) -> tuple[Step, ...]:
+    return *prepared(recipe.steps, recipe.pictures), *closing_steps(source.chain(()), source.info, recipe)
 
 
 def outline_of(source: Source, recipe: Recipe, run: Mapping[str, Any] | None = None) -> Outline:
@@ -105,6 +112,7 @@ def outline_of(source: Source, recipe: Recipe, run: Mapping[str, Any] | None = N
         classes=info.classes,
         open_classes=info.open_classes,
         label=info.label,
+        labelling=labelling_of(info, recipe),
         files=info.files,
         carried=info.carried,
         splits=tuple(name for name, _ in recipe.splits.shares) if divided else (),

@@ -1,26 +1,53 @@
 """Checks files against their own CRCs, their block index and their manifest."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
 
 from tfshard.core import storage
 from tfshard.core.base.errors import DataError
 from tfshard.core.base.features import Feature
 from tfshard.core.dataset.index import BlockIndex
+from tfshard.core.dataset.labels import names_in
+from tfshard.core.dataset.manifest import Manifest
+from tfshard.core.dataset.tally import Tally
 from tfshard.core.reading.collection import Collection, RecordFile, work_on
 from tfshard.core.reading.parsing import NotAnExample, column_form, parse_typed, to_arrow
+from tfshard.core.reading.recounting import recount
 from tfshard.core.reading.stream import Fault, stream
+from tfshard.core.records.batch import Assignment
 from tfshard.core.records.blocks import Codec
 from tfshard.core.records.framing import Framed, crc32c
 
 _MAX_FAULTS = 5
+
+_Look = Callable[[pa.Table], None]
 
 
 def check_collection(collection: Collection) -> tuple[int, list[str]]:
     """The number of sound records, and the problems."""
     manifest = collection.manifest
     features = manifest.features if manifest and manifest.foreign is None else None
-    results = work_on(lambda file: _checked(file, features), collection.files)
+    labelled = manifest if manifest and manifest.classes and features and collection.is_dataset else None
+    split_of = {file.path: name for name, files in collection.splits.items() for file in files}
+    tallies = {path: Tally() for path in split_of}
+
+    def check(file: RecordFile) -> tuple[int, list[str]]:
+        def count(table: pa.Table) -> None:
+            if labelled:
+                tallies[file.path].add(_labels_in(table, split_of[file.path], labelled))
+
+        return _checked(file, features, count)
+
+    results = work_on(check, collection.files)
     problems = [*collection.lost, *(problem for _, found in results for problem in found)]
+    if labelled and not problems:
+        total = Tally()
+        for tally in tallies.values():
+            total.add(tally)
+        problems += [f"{collection.root}: {problem}." for problem in _class_problems(labelled, total)]
     if manifest and collection.is_dataset:
         paths = [storage.join(collection.root, name) for name in manifest.files]
         problems += [f"{path} is missing." for path in paths if storage.stat(path) is None]
@@ -37,7 +64,46 @@ def verify_file(file: RecordFile, features: Mapping[str, Feature] | None = None)
     return _checked(file, features)[1]
 
 
-def _checked(file: RecordFile, features: Mapping[str, Feature] | None) -> tuple[int, list[str]]:
+def _labels_in(table: pa.Table, split: str, manifest: Manifest) -> Tally:
+    splits = Assignment((split,), np.zeros(table.num_rows, np.int32))
+    name_of = manifest.classes.name_of
+    # Only the names that are wrong. A class that is called by its id claims no name.
+    pairs = names_in(table, manifest.label)
+    wrong = {(n, name) for n, name in pairs if name_of.get(n, name) not in (name, str(n))}
+    return Tally(
+        labels=recount(table, manifest.label, manifest.classes, splits),
+        names=set(sorted(wrong)[: _MAX_FAULTS + 1]),
+    )
+
+
+def _class_problems(manifest: Manifest, found: Tally) -> list[str]:
+    name_of = manifest.classes.name_of
+    problems = [
+        f'the records call the class {number} "{name}", and the manifest calls it "{name_of[number]}"'
+        for number, name in sorted(found.names)
+    ]
+    label = manifest.features.get(manifest.label or "")
+    counted = any(any(entry.class_counts) for entry in manifest.splits.values())
+    # A label that is stored as text need not have been counted.
+    for split, entry in manifest.splits.items() if counted or (label and label.type == "int64") else ():
+        counts = found.labels.get(split, Counter())
+        said = dict(zip(manifest.classes.ids, entry.class_counts, strict=False))
+        problems += [
+            f'{split} has {counts[number]:,} of the class "{name_of[number]}", and the manifest says {count:,}'
+            for number, count in said.items()
+            if counts[number] != count
+        ]
+        problems += [
+            f"{split} has the label {number}, which is none of the manifest's classes"
+            for number in sorted(counts.keys() - name_of.keys())
+            if number >= 0
+        ]
+    return problems[:_MAX_FAULTS] + ["the classes differ in more ways"] * (len(problems) > _MAX_FAULTS)
+
+
+def _checked(
+    file: RecordFile, features: Mapping[str, Feature] | None, look: _Look = lambda table: None
+) -> tuple[int, list[str]]:
     problems = list(filter(None, [file.size_problem()]))
     if problems and storage.stat(file.path) is None:
         return 0, problems
@@ -47,7 +113,7 @@ def _checked(file: RecordFile, features: Mapping[str, Feature] | None) -> tuple[
         for run in _blocks(file) if by_blocks else stream(file, salvage=faults.append):
             # Any bytes may be records. Only a file that starts with an Example is held to being Examples.
             parsing = parsing and (records > 0 or bool(features) or _is_example(run.payload(0)))
-            if parsing and not faults and (problem := _parse_problem(run, records, features)):
+            if parsing and not faults and (problem := _parse_problem(run, records, features, look)):
                 problems.append(f"{file.path}, {problem}.")
                 parsing = False
             records += len(run)
@@ -121,20 +187,23 @@ def _is_example(payload: memoryview) -> bool:
     return True
 
 
-def _parse_problem(run: Framed, first: int, features: Mapping[str, Feature] | None) -> str | None:
+def _parse_problem(
+    run: Framed, first: int, features: Mapping[str, Feature] | None, look: _Look
+) -> str | None:
     place = f"records {first} to {first + len(run) - 1}"
     try:
-        schema = to_arrow(run, exact=False).schema
+        table = to_arrow(run, exact=False)
     except NotAnExample:
         at = next(at for at in range(len(run)) if not _is_example(run.payload(at)))
         return f"record {first + at}: it is not an Example"
     except DataError as error:
         return f"{place}: {str(error).rstrip('.')}"
-    for column in schema if features else ():
+    for column in table.schema if features else ():
         assert features
         kind, sequence = column_form(column.type)
         known = features.get(column.name)
         if kind and (known is None or (known.type, known.sequence) != (kind, sequence)):
             said = f"says {known.type}" if known else "has no such feature"
             return f'{place}: feature "{column.name}" holds {kind}, and the manifest {said}'
+    look(table)
     return None

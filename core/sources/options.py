@@ -1,6 +1,9 @@
 """The options that every kind of source reads."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
+from typing import Any
 
 from tfshard.core.base.settings import Settings, option
 from tfshard.core.index.classes import Classes
@@ -14,12 +17,30 @@ from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.steps.step import Step
 
 
+def _parse_classes(value: Any) -> tuple[str, ...]:
+    if isinstance(value, Mapping | Set):
+        raise ValueError("expected a list of names, in the order of their ids")
+    names = tuple(map(str.strip, value.split(",")) if isinstance(value, str) else map(str, value))
+    for name, count in Counter(names).items():
+        if count > 1 or not name:
+            raise ValueError(f'it has "{name}" twice' if name else "one of the names is empty")
+    return names
+
+
 @dataclass(frozen=True)
 class SourceOptions(Settings):
     """Sources"""
 
     format: str | None = option(None, "The kind of source.", metavar="KIND", unset="detected")
     label: str | None = option(None, "The column that holds the label.", metavar="COLUMN")
+    classes: Sequence[str] = option(
+        (),
+        "The class names, in the order of their ids: from 0, or from 1 for objects. Labels are numbered by "
+        "their text after the steps, and an input with another name is rejected.",
+        metavar="A,B",
+        parse=_parse_classes,
+        unset="those of the source",
+    )
     root: str | None = option(
         None,
         "The folder that relative image paths start from.",

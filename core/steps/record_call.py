@@ -21,10 +21,11 @@ class RecordCall:
         try:
             if not _has_pictures(record):
                 return [dict(each) for each in _records(self.function(record))]
-            from tfshard.core.media.image.exposed import expose, restore
+            from tfshard.core.media.image.exposed import expose, restore, with_own_ids
 
             # Each is restored before the next is asked for, as a generator may yield one dict again, changed.
-            return [restore(dict(each), record) for each in _records(self.function(expose(record)))]
+            made = [restore(dict(each), record) for each in _records(self.function(expose(record)))]
+            return with_own_ids(made)
         except Rejected as why:
             return Rejected(why.reason, why.detail)
 

@@ -6,13 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from tfshard.core.dataset.chunks import Encoded
-from tfshard.core.dataset.labels import count_labels
+from tfshard.core.dataset.labels import count_labels, names_in
 from tfshard.core.jobs.conversion import Encoding
 from tfshard.core.records.batch import Batch, Ref
 from tfshard.core.sources.records.dividing import Divider
 
 _ORIGIN = Ref("", "", 0, "the pipeline")
-_CLASS_TEXT = "image/class/text"
 
 
 @dataclass(frozen=True)
@@ -28,12 +27,7 @@ class DictEncoding:
         splits, tally = encoded.splits, encoded.tally
         if len(batch) and self.divider.moves(None):
             splits = self.divider(encoded.records, _as_lists(table), None, _ORIGIN.file)
-        tally.labels = count_labels(table, self.label, splits)
-        if tally.labels and self.label == "image/class/label" and _CLASS_TEXT in table.column_names:
-            pairs = zip(table[self.label].to_pylist(), table[_CLASS_TEXT].to_pylist(), strict=True)
-            tally.names = {
-                number: name for number, name in pairs if type(number) is int and type(name) is str
-            }
+        tally.labels, tally.names = count_labels(table, self.label, splits), names_in(table, self.label)
         return replace(encoded, splits=splits)
 
 

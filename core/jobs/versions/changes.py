@@ -92,7 +92,7 @@ def _why_rebuild(source: Source, recipe: Recipe, parent: Version | None) -> str 
     now = _as_stored(dict(info.resolved))
     if keys := sorted(key for key in now.keys() | resolved.keys() if now.get(key) != resolved.get(key)):
         return f"what is detected in the source changed: {', '.join(keys)}"
-    for name, number in parent.manifest.classes.id_of.items():
+    for name, number in parent.source_classes.id_of.items():
         if info.classes.id_of.get(name, number) != number:
             return f'the id of the class "{name}" changed'
     return None
@@ -101,7 +101,7 @@ def _why_rebuild(source: Source, recipe: Recipe, parent: Version | None) -> str 
 def _why_relaid(source: Source, recipe: Recipe, parent: Version) -> str | None:
     if keys := changed_options(recipe, parent):
         return f"the recipe changed: {', '.join(keys)}"
-    return "a class was added" if set(source.info.classes.ids) - set(parent.manifest.classes.ids) else None
+    return "a class was added" if set(source.info.classes.ids) - set(parent.source_classes.ids) else None
 
 
 def _as_stored(values: dict[str, Any]) -> dict[str, Any]:

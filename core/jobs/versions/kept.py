@@ -80,6 +80,7 @@ class KeptRefs:
                 for name, entry in manifest.splits.items()
             },
             features=manifest.features,
+            names=parent.class_names,
         )
 
     def _refs_of(self, placed: tuple[str, Shard]) -> list[Ref]:

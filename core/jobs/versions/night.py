@@ -96,7 +96,7 @@ class Night:
         noted = self.facts | {"version": self.version, "resolved": dict(source.info.resolved)}
         outline = outline_of(source, self.recipe, {"nightly": noted})
         if self.parent and not self.changes.rebuild:
-            classes = outline.classes.with_ids(self.parent.manifest.classes.name_of)
+            classes = outline.classes.with_ids(self.parent.source_classes.name_of)
             outline = replace(outline, classes=classes)
         branches = [self._kept_branch()]
         if self.changes.rebuild:

@@ -8,6 +8,7 @@ from tfshard.core.base.errors import DamagedFile, DataError
 from tfshard.core.dataset import ledger
 from tfshard.core.dataset.manifest import ACCOUNTS, Manifest, read_manifest
 from tfshard.core.dataset.run_statistics import read_run
+from tfshard.core.index.classes import Classes
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,25 @@ class Version:
     @property
     def noted(self) -> dict[str, Any]:
         return self.run.get("nightly", {})
+
+    @property
+    def source_classes(self) -> Classes:
+        """As the source numbered them, before any step or --classes."""
+        id_of = self.run.get("source_classes")
+        return self.manifest.classes if id_of is None else Classes.from_ids(id_of)
+
+    @property
+    def class_names(self) -> set[tuple[int, str]]:
+        """What its records call each id, if that was taken from them."""
+        if "source_classes" not in self.run:
+            return set()
+        classes = self.manifest.classes
+        if classes != self.source_classes:
+            return set(classes.name_of.items())
+        counts = [
+            zip(classes.ids, entry.class_counts, strict=False) for entry in self.manifest.splits.values()
+        ]
+        return {(number, classes.name_of[number]) for each in counts for number, count in each if count}
 
     def accounts(self) -> ledger.Accounts:
         path = storage.join(self.folder, ACCOUNTS)

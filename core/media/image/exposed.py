@@ -2,17 +2,25 @@
 
 import io
 import sys
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tfshard.core.base.errors import Rejected
+from tfshard.core.base.hashing import hash_text
 from tfshard.core.media.image.geometry import TURNS, Pixels, whole
 from tfshard.core.media.image.masks import fitted_mask
 from tfshard.core.media.image.objects import Objects
 from tfshard.core.media.image.picture import CROPPED_AWAY, Picture
 from tfshard.core.records.batch import Record
+
+_SOURCE_ID = "image/source_id"
+_SAMPLED = 64
+# Correlations. A smooth image is much like itself at any scale, so the cut must also win by a margin.
+_ALIKE = 0.8
+_MARGIN = 0.02
 
 
 def expose(record: Record) -> Record:
@@ -36,6 +44,17 @@ def restore(changed: Record, original: Record) -> Record:
         if is_pillow(value):
             record[key] = replace(Picture.from_array(pillow_pixels(value)), natural_format="png")
     return record
+
+
+def with_own_ids(records: list[Record]) -> list[Record]:
+    """Evaluators take records that share a source id for one image, so each tile of an image gets its own."""
+    ids = [record.get(_SOURCE_ID) for record in records]
+    counts = Counter(each for each in ids if isinstance(each, str))
+    for at, (record, shared) in enumerate(zip(records, ids, strict=True)):
+        if isinstance(shared, str) and counts[shared] > 1:
+            # 53 bits survive JSON and float64.
+            record[_SOURCE_ID] = str(hash_text(f"{shared}/{at}") >> 11)
+    return records
 
 
 def pillow_pixels(image: Any) -> Pixels:
@@ -80,8 +99,8 @@ def _restored(key: str, record: Record, before: Picture) -> Picture:
     )
     mask, circles = record.pop(f"{key}/mask", None), record.pop(f"{key}/circles", None)
     objects = None if before.objects is None else _objects(f"{key}/object/", record, before.objects, picture)
-    resized = picture.size != before.size
-    if resized and objects and before.objects and np.array_equal(objects.boxes, before.objects.boxes):
+    unmoved = objects and before.objects and np.array_equal(objects.boxes, before.objects.boxes)
+    if unmoved and picture.size != before.size and not _stayed_in_place(new, old):
         raise Rejected(
             "a step resized the image but not its boxes",
             f'change "{key}/object/bbox" (pixels) with it, or use the built-in resize',
@@ -96,6 +115,25 @@ def _restored(key: str, record: Record, before: Picture) -> Picture:
         circles=None if circles is None else np.array(circles, np.float64).reshape(-1, 3),
         findings={name: record.pop(f"{key}/{name}") for name in before.findings if f"{key}/{name}" in record},
     )
+
+
+def _stayed_in_place(new: Pixels, old: Pixels) -> bool:
+    """Whether `new` is `old` cut or padded at the right and the bottom, perhaps in other tones, and not scaled."""
+    height, width = min(len(new), len(old)), min(new.shape[1], old.shape[1])
+    if np.array_equal(new[:height, :width], old[:height, :width]):
+        return True
+    rows, columns = (np.linspace(0, side - 1, min(side, _SAMPLED)).astype(int) for side in (height, width))
+
+    def tones(pixels: Pixels, y: float = 1, x: float = 1) -> Any:
+        places = np.ix_(((rows + 0.5) * y).astype(int), ((columns + 0.5) * x).astype(int))
+        grey = np.nan_to_num(pixels[places].mean(axis=2, dtype=np.float64)).ravel()
+        return (grey - grey.mean()) / grey.std() if np.ptp(grey) else np.zeros_like(grey)
+
+    now, cut, scaled = tones(new), tones(old), tones(old, len(old) / len(new), old.shape[1] / new.shape[1])
+    if not (now.any() or cut.any()):
+        return True
+    likeness = abs(np.mean(now * cut))
+    return bool(likeness > _ALIKE and likeness > abs(np.mean(now * scaled)) + _MARGIN)
 
 
 def _objects(prefix: str, record: Record, before: Objects, picture: Picture) -> Objects | None:

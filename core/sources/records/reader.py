@@ -106,7 +106,7 @@ class RecordReader:
                     tables[0] if [t.num_rows for t in tables] == [len(records)] else _lenient_table(records)
                 )
             if self.label and self.label in table.column_names:
-                tally.names = survey.labels.classes(self.label).name_of
+                tally.names = set(survey.labels.classes(self.label).name_of.items())
         elif needs_values:
             table = _lenient_table(records)
         splits = self.divider(records, table, split, file.path)

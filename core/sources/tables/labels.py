@@ -50,7 +50,7 @@ class NumberLabels(Step):
             unknown = words.filter(pc.and_(places.is_null(), words.is_valid()))[0].as_py()
             raise DataError(
                 f'a step gave the label "{self.label}" the value {shown(unknown)}, which the source does not have. '
-                "Have the step give class ids, or store the new label under another name."
+                "Declare all the classes with --classes, or store the new label under another name."
             )
         return pa.array(self.classes.ids, pa.int64()).take(places)
 

@@ -1,7 +1,8 @@
 """The steps of a source of pictures, ending in the one that stores them."""
 
+import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -10,8 +11,9 @@ import numpy as np
 from tfshard.core.base.features import Content, Feature, Features, merge_features
 from tfshard.core.media.image import png
 from tfshard.core.media.image.encoding import encode_picture
+from tfshard.core.media.image.exposed import is_pillow, pillow_file
 from tfshard.core.media.image.options import PictureOptions
-from tfshard.core.media.image.picture import Picture
+from tfshard.core.media.image.picture import Picture, open_picture
 from tfshard.core.records.batch import Batch, Record
 from tfshard.core.steps.image.crop_circle import CropCircle
 from tfshard.core.steps.image.grayscale import Grayscale
@@ -26,12 +28,18 @@ _FAR_LARGER = 3
 
 
 def picture_chain(steps: Sequence[Step], options: PictureOptions) -> tuple[Step, ...]:
-    """The steps, one for one, and a last one that turns each Picture into features."""
-    prepared = (
-        step.before(steps[at + 1 :]) if isinstance(step, PictureStep) else step
-        for at, step in enumerate(steps)
-    )
-    return (*prepared, StorePictures(options))
+    """The steps, and a last one that turns each Picture into features."""
+    return (*prepared(steps, options), StorePictures(options))
+
+
+def prepared(steps: Sequence[Step], options: PictureOptions) -> Iterator[Step]:
+    """Tells each picture step what follows it, and opens for it the images that a user's step has made."""
+    for at, step in enumerate(steps):
+        if isinstance(step, PictureStep):
+            if at and not isinstance(steps[at - 1], PictureStep):
+                yield OpenPictures(options)
+            step = step.before(steps[at + 1 :])
+        yield step
 
 
 def first_resize(steps: Sequence[Step]) -> int | None:
@@ -42,6 +50,53 @@ def first_resize(steps: Sequence[Step]) -> int | None:
 
 def label_feature(options: PictureOptions) -> str:
     return "label" if options.layout == "raw" else _LABEL
+
+
+def _values_by_type(batch: Batch) -> dict[type, Any]:
+    """One value of each type in a batch of dicts, found quickly enough for rows that have no picture."""
+    if not isinstance(batch.data, list):
+        return {}
+    values = list(itertools.chain.from_iterable(map(dict.values, batch.data)))
+    return dict(zip(map(type, values), values, strict=True))
+
+
+@dataclass(frozen=True)
+class OpenPictures(Step):
+    """Makes pictures of the Pillow images that a step put into a row, as if each had been a file.
+
+    Attributes:
+        expected: The recipe asks for something that only pictures have, so an array or a file's bytes under
+            "image" is one too. Otherwise those are stored like any other value.
+    """
+
+    name: ClassVar[str] = "open-pictures"
+
+    options: PictureOptions
+    expected: bool = True
+
+    def apply(self, batch: Batch) -> Batch:
+        if not (self.expected or any(map(is_pillow, _values_by_type(batch).values()))):
+            return batch
+        batch = batch.map_records(self._opened)
+        if len(batch) and Picture not in _values_by_type(batch) and (flags := self.options.given()):
+            return batch.noting(
+                warnings=[f"{flags[0]} does nothing for the rows that no step gave an image."]
+            )
+        return batch
+
+    def _opened(self, record: Record) -> Record:
+        made = {
+            key: open_picture(pillow_file(value), self.options)
+            for key, value in record.items()
+            if is_pillow(value)
+        }
+        image = record.get("image")
+        if self.expected and not any(isinstance(value, Picture) for value in record.values()):
+            if isinstance(image, bytes):
+                made["image"] = open_picture(image, self.options)
+            elif hasattr(image, "__array__"):
+                made["image"] = Picture.from_array(image)
+        return record | made if made else record
 
 
 @dataclass
@@ -70,6 +125,8 @@ class StorePictures(Step):
     options: PictureOptions
 
     def apply(self, batch: Batch) -> Batch:
+        if Picture not in _values_by_type(batch) and self.options.layout != "raw":
+            return batch
         tally = _Tally()
         stored = batch.map_records(lambda record: self._stored(record, tally))
         return stored.noting(tally.repairs, self._warnings(tally), tally.declared())

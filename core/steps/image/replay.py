@@ -1,6 +1,7 @@
 """A dataset's steps on one image, without Beam, so that serving sees the pixels that training saw."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from tfshard.core import storage
 from tfshard.core.base.errors import DataError, Rejected, UsageError
 from tfshard.core.base.settings import settings_of
+from tfshard.core.base.units import counted
 from tfshard.core.media.image import jpeg
 from tfshard.core.media.image.colour import with_channels
 from tfshard.core.media.image.encoding import encode_picture
@@ -17,8 +19,8 @@ from tfshard.core.media.image.geometry import Pixels
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.media.image.picture import Picture, open_picture
 from tfshard.core.records.batch import Assignment, Batch, Inputs
-from tfshard.core.steps.image.chain import picture_chain
-from tfshard.core.steps.registry import STEPS, as_step
+from tfshard.core.steps.image.chain import prepared
+from tfshard.core.steps.registry import UNKNOWN_STEPS, as_step, plugins
 from tfshard.core.steps.step import Step
 
 
@@ -31,14 +33,15 @@ def preprocess(
         recipe: As the manifest records it.
         image: A path, a file's bytes, an array or a Pillow image.
         channels: The number that the dataset is loaded with.
-        steps: Replaces the recorded steps.
+        steps: The recorded steps with their code. None stands for one of the user's that is to be left out.
     """
     options = PictureOptions(
         **{s.name: recipe[s.name] for s in settings_of(PictureOptions) if s.name in recipe}
     )
-    chain = picture_chain(_recorded(recipe) if steps is None else [as_step(step) for step in steps], options)
+    tables = recipe.get("steps", ())
+    chain = list(prepared(_recorded(tables) if steps is None else _checked(tables, steps), options))
     try:
-        picture = _through(chain[:-1], _opened(image, options)).with_channels(options.channels)
+        picture = _through(chain, _opened(image, options)).with_channels(options.channels)
         pixels = _as_loaded(picture, options)
         return np.array(with_channels(pixels, channels or pixels.shape[2]))
     except Rejected as why:
@@ -46,16 +49,62 @@ def preprocess(
         raise DataError(f"{name} cannot be preprocessed: {why}.") from None
 
 
-def _recorded(recipe: Mapping[str, Any]) -> list[Step]:
-    steps = recipe.get("steps", ())
-    for step in steps:
-        # A manifest may come from anyone, so it never decides what is imported.
-        if step["step"] in STEPS and "function" in step:
+def _recorded(tables: Sequence[Mapping[str, Any]]) -> list[Step]:
+    # A manifest may come from anyone, so it never decides what is imported, beyond the installed plug-ins.
+    for table in filter(_is_own, tables):
+        if "class" not in table or table["step"] not in plugins():
+            what = f"step {table['class']}" if "class" in table else f"function {table['function']}"
             raise UsageError(
-                f"the dataset was made with the function {step['function']}, and a manifest holds no code. "
+                f"the dataset was made with the {what}, and a manifest holds no code. "
                 "Give all the steps again: preprocess(image, steps=[...])."
             )
-    return [as_step(step) for step in steps]
+    return _checked(tables, tables)
+
+
+def _checked(tables: Sequence[Mapping[str, Any]], given: Sequence[Any]) -> list[Step]:
+    """The given steps, if they are those that the manifest's `tables` describe."""
+    steps = [None if step is None else as_step(step) for step in given]
+    if list(tables) != [UNKNOWN_STEPS]:
+        if len(steps) != len(tables):
+            raise _refusal(tables, f"it had {counted(len(tables), 'step')}, not {len(steps)}")
+        for number, (table, step) in enumerate(zip(tables, steps, strict=True), 1):
+            if not (_is_own(table) if step is None else _is_same(table, step.to_json())):
+                raise _refusal(tables, f"step {number} is not {step and _shown(step.to_json())}")
+    return [step for step in steps if step is not None]
+
+
+def _is_own(table: Mapping[str, Any]) -> bool:
+    return "function" in table or "class" in table
+
+
+def _is_same(recorded: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
+    """Code is known by its bare name, since what was a script in training is a module in serving."""
+    if "class" in recorded:
+        return {**recorded, "step": None} == {**given, "step": None}
+    if "function" not in recorded:
+        # A setting that came after the manifest was written takes its default.
+        return as_step(recorded).to_json() == given
+    before, now = (re.split("[:.]", str(each.get("function")))[-1] for each in (recorded, given))
+    versions = {recorded.get("version"), given.get("version")} - {None}
+    return recorded["step"] == given["step"] and before in (now, "<lambda>") and len(versions) < 2
+
+
+def _refusal(tables: Sequence[Mapping[str, Any]], cause: str) -> UsageError:
+    way_out = "Give the same, in the same order. None in the place of one of your own leaves it out."
+    way_out = way_out if any(map(_is_own, tables)) else "Leave out steps=."
+    return UsageError(
+        f"these steps would give other pixels than the dataset has: {cause}. It was made with "
+        f"{', '.join(map(_shown, tables)) or 'no steps'}. {way_out}"
+    )
+
+
+def _shown(table: Mapping[str, Any]) -> str:
+    values = (
+        f"{key}={value!r}"
+        for key, value in table.items()
+        if key not in ("step", "class") and value is not None
+    )
+    return f"{table['step']}({', '.join(values)})"
 
 
 def _opened(image: Any, options: PictureOptions) -> Picture:
@@ -83,7 +132,7 @@ def _through(steps: Sequence[Step], picture: Picture) -> Picture:
     if len(pictures) != 1:
         raise Rejected(
             f"the steps made {len(pictures)} images of it",
-            "pass steps=[...] without those that drop or multiply",
+            "in steps=[...], put None in the place of each that drops or multiplies",
         )
     return pictures[0]
 

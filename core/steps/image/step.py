@@ -35,7 +35,8 @@ class PictureStep(Step):
         changed = {key: self(value) for key, value in record.items() if isinstance(value, Picture)}
         if not changed:
             raise UsageError(
-                f"the step {self.name} needs images, and a record has only {', '.join(record) or 'nothing'}."
+                f"the step {self.name} needs images, and a record has only {', '.join(record) or 'nothing'}. "
+                'To make one of a row, have an earlier step put an array or a Pillow image under "image".'
             )
         return record | changed
 

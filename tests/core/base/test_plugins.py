@@ -2,24 +2,18 @@ import json
 
 import pytest
 
+from tests.plugins import register
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.plugins import registered
 
 
-def install(folder, package, entry_points):
-    info = folder / f"{package}-1.0.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text(entry_points)
-
-
 @pytest.mark.parametrize("neighbour", ["", "[console_scripts]\nno equals sign\n"])
 def test_a_broken_plugin_fails_only_when_it_is_loaded(tmp_path, monkeypatch, neighbour):
-    install(
+    register(
         tmp_path, "one", "[tfshard.trial]\ngood = json:JSONDecoder\nlost = not_there:X\nboth = json:load\n"
     )
-    install(tmp_path, "two", "[tfshard.trial]\nboth = json:dump\n")
-    install(tmp_path, "three", neighbour)
+    register(tmp_path, "two", "[tfshard.trial]\nboth = json:dump\n")
+    register(tmp_path, "three", neighbour)
     monkeypatch.syspath_prepend(tmp_path)
     plugins = registered("tfshard.trial")
     assert list(plugins) == ["both", "good", "lost"]

@@ -39,7 +39,11 @@ def test_a_manifest_never_decides_what_is_imported():
     recipe = {"steps": [{"step": "step", "function": "os:abort"}]}
     with pytest.raises(UsageError, match="Give all the steps again"):
         preprocess(recipe, smooth())
-    flipped = preprocess(recipe, smooth(), steps=[lambda record: {"image": record["image"][::-1]}])
+
+    def abort(record):
+        return {"image": record["image"][::-1]}
+
+    flipped = preprocess(recipe, smooth(), steps=[abort])
     assert np.array_equal(flipped, smooth()[::-1])
 
 
@@ -58,3 +62,31 @@ def test_serving_sees_what_training_saw_without_beam_or_tensorflow(tmp_path):
     )
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     assert np.array_equal(np.load(tmp_path / "served.npy"), images[0])
+
+
+def flip(record):
+    return record | {"image": record["image"][::-1]}
+
+
+MADE_WITH = {"steps": [Resize(8).to_json(), {"step": "step", "function": "train.py:flip", "version": "2"}]}
+
+
+def test_a_function_is_known_by_its_name_in_any_module_and_none_leaves_it_out():
+    flipped = preprocess(MADE_WITH, smooth(), steps=[Resize(8), flip])
+    assert np.array_equal(flipped[::-1], preprocess(MADE_WITH, smooth(), steps=[Resize(8), None]))
+
+
+@pytest.mark.parametrize(
+    ("steps", "cause"),
+    [
+        ([Resize(9), flip], r"step 1 is not resize\(size=9"),
+        ([flip, Resize(8)], "step 1 is not step"),
+        ([None, flip], "step 1 is not None"),
+        ([Resize(8), lambda record: record], "step 2 is not .*lambda"),
+        ([Resize(8), tfshard.RecordStep(flip, version="3")], "step 2 is not .*version='3'"),
+        ([Resize(8)], "it had 2 steps, not 1"),
+    ],
+)
+def test_steps_that_differ_from_the_manifest_are_refused(steps, cause):
+    with pytest.raises(UsageError, match=rf"{cause}.* made with resize\(size=8.*train.py:flip"):
+        preprocess(MADE_WITH, smooth(), steps=steps)
