@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import secrets
 import tempfile
 from dataclasses import replace
 from typing import Any
@@ -14,7 +15,6 @@ from tfshard.core.dataset import failure
 from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.run_lock import RunLock
 from tfshard.core.jobs.job import Job
-from tfshard.core.steps.functions import FunctionStep, parse_function
 from tfshard.core.storage.lease import Holder
 from tfshard.pipelines import dataflow, flink, portable, remote_job
 from tfshard.pipelines.graph import build
@@ -136,10 +136,9 @@ def _stop_workers(context: JobContext) -> None:
 
 def pipeline_of(job: Job, name: str, options: PipelineOptions, folder: str) -> beam.Pipeline:
     """The job, ready to submit. What must be uploaded with it is put into `folder`."""
-    for step in (step for branch in job.branches for step in branch.steps if isinstance(step, FunctionStep)):
-        parse_function(step.function).take_modules_along()
     # The runner starts a process for each core, so a step must not start as many again in each.
-    context = replace(job.context, run=replace(job.context.run, workers=job.context.run.workers or 1))
+    run = replace(job.context.run, workers=job.context.run.workers or 1)
+    context = replace(job.context, run=run, attempt=secrets.token_hex(8))
     if name == "direct":
         pipeline = local_pipeline(options, job.context.run.worker_count)
     elif name == "dataflow":

@@ -16,7 +16,8 @@ from apache_beam.utils import thread_pool_executor
 from tfshard.core import storage
 from tfshard.core.base.units import size_text
 from tfshard.core.dataset.monitor import Monitor, monitoring
-from tfshard.core.jobs.job import Job
+from tfshard.core.index.local_flow import value_of
+from tfshard.core.jobs.job import Job, Planned
 from tfshard.pipelines.graph import build
 from tfshard.pipelines.observer import Observer
 
@@ -33,7 +34,9 @@ def local_pipeline(options: PipelineOptions, workers: int) -> beam.Pipeline:
 
 
 def run_here(job: Job, options: PipelineOptions, observer: Observer) -> None:
-    with monitoring() as monitor, quiet_beam():
+    assert isinstance(job.planned, Planned)
+    plan = value_of(job.planned.plan)
+    with monitoring(plan) as monitor, quiet_beam():
         pipeline = local_pipeline(options, job.context.run.worker_count)
         build(pipeline, replace(job, context=replace(job.context, monitor=monitor.name)))
         # Beam runs in a thread of its own, so that this one can show progress and take Ctrl-C.
@@ -43,8 +46,8 @@ def run_here(job: Job, options: PipelineOptions, observer: Observer) -> None:
         disk = _DiskWatch(job, observer)
         try:
             while not ended.wait(_POLL_SECONDS):
-                observer.progress(monitor.done, job.size, monitor.records)
-                disk.check(monitor.done - monitor.reused, job.size - monitor.done)
+                observer.progress(monitor.done, plan.size, monitor.records)
+                disk.check(monitor.done - monitor.reused, plan.size - monitor.done)
         except BaseException as error:
             monitor.fail(error)
             ended.wait(_SECONDS_TO_STOP)
@@ -57,7 +60,7 @@ def run_here(job: Job, options: PipelineOptions, observer: Observer) -> None:
         if monitor.error:
             raise monitor.error
         if monitor.reused:
-            observer.note(f"continued an earlier run, which had done {monitor.reused / job.size:.0%}")
+            observer.note(f"continued an earlier run, which had done {monitor.reused / plan.size:.0%}")
 
 
 @contextlib.contextmanager

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 from tfshard.core import storage
 from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.base.settings import settings_of
+from tfshard.core.dataset.commit import claim_output
 from tfshard.core.dataset.manifest import LATEST, LEASE
 from tfshard.core.dataset.own_files import is_committed
 from tfshard.core.dataset.run_lock import RunLock
+from tfshard.core.dataset.run_statistics import read_run
 from tfshard.core.index.listing import NoSource
-from tfshard.core.jobs.job import Job, is_repeatable
-from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.job import Job, context_of, is_repeatable
 from tfshard.core.jobs.recipe import Recipe, build_groups
 from tfshard.core.jobs.versions import history
 from tfshard.core.jobs.versions.changes import changed_options
@@ -21,12 +22,14 @@ from tfshard.core.jobs.versions.night import Night
 from tfshard.core.jobs.versions.options import NightlyOptions
 from tfshard.core.jobs.versions.pruning import left_alone, prune
 from tfshard.core.jobs.versions.version import Version
-from tfshard.core.sources.source import Source
 from tfshard.pipelines.observer import Observer
-from tfshard.pipelines.writing import locking, named_runner, output_of, run_source, runner_of, tell
+from tfshard.pipelines.planner import Planner
+from tfshard.pipelines.writing import locking, named_runner, output_of, runner_of
 
 if TYPE_CHECKING:
     from tfshard.pipelines.runner import Runner
+
+_FACTS = ("added", "changed", "removed", "unchanged", "rebuilt", "reshuffled", "reason", "unmixed")
 
 
 def nightly(values: Mapping[str, Any], given: Mapping[str, Any], observer: Observer) -> dict[str, Any]:
@@ -37,12 +40,14 @@ def nightly(values: Mapping[str, Any], given: Mapping[str, Any], observer: Obser
     _check_root(root)
     runner = named_runner(recipe)
     if options.dry_run:
-        night = _opened(root, recipe, options, observer)
-        line = _line("would publish" if night.changes.any else "unchanged", night)
+        night, planner = _opened(root, recipe, options, None, observer)
+        plan = planner.plan
+        assert plan
+        line = _line("would publish" if plan.branches else "unchanged", night, plan.outline.run)
     else:
         with locking(root, recipe, runner, observer) as lock:
             history.settle(root)
-            line = _run(_opened(root, recipe, options, observer), runner, lock, observer)
+            line = _run(*_opened(root, recipe, options, runner, observer), runner, lock, observer)
         for text in left_alone(root, options):
             observer.warn(text)
     return line | {"seconds": round(time.monotonic() - started, 3)}
@@ -78,67 +83,73 @@ def _check_root(root: str) -> None:
         )
 
 
-def _opened(root: str, recipe: Recipe, options: NightlyOptions, observer: Observer) -> Night:
+def _opened(
+    root: str, recipe: Recipe, options: NightlyOptions, runner: "Runner | None", observer: Observer
+) -> tuple[Night, Planner]:
     latest = history.latest(root)
     parent = Version.read(root, latest) if latest else None
     changed = changed_options(recipe, parent) if parent else []
     if parent and "label" not in changed:
         recipe = replace(recipe, known_classes=parent.source_classes)
+    number = max(map(history.number_of, history.read_history(root, latest)), default=0) + 1
+    night = Night(root, number, parent, recipe, options)
     try:
-        source = open_source(recipe)
+        planner = Planner(recipe, runner, night.planned, observer)
     except NoSource as error:
         if parent is None:
             raise
         raise DataError(f"the source has vanished: {error} {parent.name} stays the latest version.") from None
-    if (
-        parent
-        and parent.noted
-        and not changed
-        and not options.rebuild
-        and source.info.format == parent.run["format"]
-    ):
-        source = source.revised(parent.noted["resolved"])
-    tell(source, observer)
-    number = max(map(history.number_of, history.read_history(root, latest)), default=0) + 1
-    night = Night(root, number, parent, source, recipe, options)
-    night.check_size()
-    return night
+    alike = parent and parent.noted and not changed and planner.format == parent.run["format"]
+    planner.start([parent.noted["resolved"]] if parent and alike and not options.rebuild else [])
+    return night, planner
 
 
-def _run(night: Night, runner: "Runner | None", lock: RunLock, observer: Observer) -> dict[str, Any]:
-    root, recipe = night.root, night.recipe
-    if night.changes.any:
-        if night.parent and night.changes.rebuild:
-            observer.note(f"converting everything, because {night.changes.rebuild}")
-        if _only_unpublished(night):
-            night.publication(None)(Version.read(root, night.version).manifest)
-        else:
-
-            def job_of(source: Source) -> Job:
-                nonlocal night
-                night = night if source is night.source else replace(night, source=source)
-                return night.job(lock.lease)
-
-            if link := run_source(runner or runner_of(recipe), night.source, job_of, lock, observer):
-                return _line("submitted", night) | {"version": night.version, "job": link}
+def _run(
+    night: Night, planner: Planner, runner: "Runner | None", lock: RunLock, observer: Observer
+) -> dict[str, Any]:
+    root, recipe, plan = night.root, night.recipe, planner.plan
+    run = plan.outline.run if plan else {}
+    if night.parent and run and run["nightly"]["rebuilt"]:
+        observer.note(f"converting everything, because {run['nightly']['reason']}")
+    if plan and plan.branches and _only_unpublished(night, run):
+        night.publication(None)(Version.read(root, night.version).manifest)
+    elif plan is None or plan.branches:
+        context = context_of(
+            replace(recipe, run=replace(recipe.run, overwrite=True)), night.folder, ledger=True
+        )
+        claim, then = claim_output(context, night.version), night.publication(lock.lease)
+        job = Job("nightly", planner.planned, planner.steps, context, claim, verify=True, then=then)
+        if link := planner.run(runner or runner_of(recipe), job, lock):
+            return _line("submitted", night, run) | {"version": night.version, "job": link}
     if history.latest(root) != night.version:
         prune(root, night.options)
-        return _line("unchanged", night)
+        return _line("unchanged", night, run or _as_before(night))
     published = Version.read(root, night.version)
     for warning in published.run.get("warnings", ()):
         observer.warn(warning)
-    return _line("published", night, published)
+    return _line("published", night, published.run, published)
 
 
-def _only_unpublished(night: Night) -> bool:
+def _only_unpublished(night: Night, run: Mapping[str, Any]) -> bool:
     """Whether an earlier run of this night got as far as the whole, verified version."""
-    trusted = is_repeatable(night.recipe) and not night.options.rebuild
-    return trusted and is_committed(storage.join(night.root, night.version))
+    if not is_repeatable(night.recipe) or night.options.rebuild or not is_committed(night.folder):
+        return False
+    return read_run(night.folder).get("inputs_digest") == run["inputs_digest"]
 
 
-def _line(status: str, night: Night, published: Version | None = None) -> dict[str, Any]:
-    """The counts are those of the version that is the latest now."""
-    shown = published or night.parent
+def _as_before(night: Night) -> dict[str, Any]:
+    """What a cluster's workers have found, if they published nothing."""
+    noted = night.parent.noted if night.parent else {}
+    keys = sum(noted.get(name, 0) for name in ("added", "changed", "unchanged"))
+    counts = {"added": 0, "changed": 0, "removed": 0, "unchanged": keys}
+    return {"nightly": counts | {"rebuilt": False, "reshuffled": False, "unmixed": noted.get("unmixed")}}
+
+
+def _line(
+    status: str, night: Night, run: Mapping[str, Any], published: Version | None = None
+) -> dict[str, Any]:
+    """The counts of records are those of the version that is the latest now."""
+    shown, noted = published or night.parent, run.get("nightly", {})
     return {
         "status": status,
         "output": night.root,
@@ -146,5 +157,6 @@ def _line(status: str, night: Night, published: Version | None = None) -> dict[s
         "records": shown and shown.manifest.records,
         "shards": shown and len(shown.manifest.shards),
         "inputs": shown and asdict(shown.manifest.inputs),
-        **night.facts,
+        "parent": night.parent and night.parent.name,
+        **{name: noted.get(name) for name in _FACTS},
     }

@@ -5,13 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 from tfshard.core.base.settings import settings_of
-from tfshard.core.dataset.commit import Claim
-from tfshard.core.dataset.context import JobContext
-from tfshard.core.jobs.job import Job, branch_of, outline_of
+from tfshard.core.dataset.options import ShardOptions
+from tfshard.core.index.flow import Summary
+from tfshard.core.index.listing import list_places
+from tfshard.core.index.local_flow import Workers
+from tfshard.core.jobs.job import Planned, plan_of
+from tfshard.core.jobs.planning import Survey
 from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.sources import registry
 from tfshard.core.sources.records.merging import Part, find_parts
-from tfshard.core.sources.records.source import RecordSource
-from tfshard.core.sources.source import Source
+from tfshard.core.sources.records.source import Resharded
+from tfshard.core.sources.source import Contents, Index
 from tfshard.pipelines.observer import Observer
 from tfshard.pipelines.writing import Written, output_of, write
 
@@ -29,25 +33,20 @@ def reshard(values: Mapping[str, Any], salvage: bool, observer: Observer) -> Wri
     recipe = Recipe.of(kept | values)
     pool = bool(recipe.splits.split or recipe.splits.split_column)
 
-    def opening() -> Source:
-        source = RecordSource(
-            parts, recipe.for_source(), by_blocks=True, copy="level" not in values, pool=pool, salvage=salvage
-        )
-        pooled = sorted({name for part in parts if not part.split for name in part.collection.splits})
-        if pool and len(pooled) > 1:
-            warning = f"the splits {', '.join(pooled)} were pooled and divided anew. To keep one, give it as NAME=PATH."
-            source.info = replace(source.info, warnings=(warning,))
-        return source
+    replaced = {setting.name for setting in settings_of(ShardOptions)} | set(_SPLITTING if pool else ())
+    recorded = {key: value for key, value in earlier.items() if key not in replaced} | recipe.to_json()
 
-    def job_of(source: Source, context: JobContext, claim: Claim) -> Job:
-        replaced = {setting.name for setting in settings_of(type(recipe.sharding))} | set(
-            _SPLITTING if pool else ()
-        )
-        recorded = {key: value for key, value in earlier.items() if key not in replaced} | recipe.to_json()
-        outline = replace(outline_of(source, recipe), recipe=recorded)
-        return Job("reshard", [branch_of(source, recipe, context)], outline, context, claim)
+    def survey(recipe: Recipe, workers: Workers, on_cluster: bool) -> Survey:
+        source = Resharded(recipe.for_source(), parts, copy="level" not in values, pool=pool, salvage=salvage)
+        registry.check_options(source)
+        return Survey(source, [], list_places(workers.known([])))
 
-    return write(recipe, opening, job_of, observer)
+    def planned(index: Index, contents: Summary[Contents]) -> Planned:
+        made = plan_of(index, contents, recipe)
+        plan = made.plan.map(lambda each: replace(each, outline=replace(each.outline, recipe=recorded)))
+        return replace(made, plan=plan)
+
+    return write("reshard", recipe, planned, observer, survey)
 
 
 def _common_recipe(parts: Sequence[Part]) -> dict[str, Any]:

@@ -3,23 +3,25 @@
 import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tfshard.core import storage
 from tfshard.core.base import startup
-from tfshard.core.base.errors import DataError, SchemaWidened, UsageError
+from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.base.hashing import digest
-from tfshard.core.dataset.commit import Claim, claim_output
-from tfshard.core.dataset.context import JobContext
+from tfshard.core.dataset.commit import claim_output
 from tfshard.core.dataset.manifest import Manifest, read_manifest
 from tfshard.core.dataset.run_lock import RunLock, locked_for_run
 from tfshard.core.dataset.run_statistics import read_run
-from tfshard.core.jobs.job import Job, context_of
+from tfshard.core.index.flow import Summary
+from tfshard.core.jobs.job import Job, Planned, context_of
+from tfshard.core.jobs.planning import Survey
 from tfshard.core.jobs.recipe import Recipe
-from tfshard.core.sources.source import Source
+from tfshard.core.sources.source import Contents, Index
 from tfshard.core.storage.lease import Lease
 from tfshard.pipelines.observer import Observer
+from tfshard.pipelines.planner import Planner
 
 if TYPE_CHECKING:
     from tfshard.pipelines.runner import Runner
@@ -68,28 +70,31 @@ def named_runner(recipe: Recipe) -> "Runner | None":
 
 
 def write(
+    name: str,
     recipe: Recipe,
-    opening: Callable[[], Source],
-    job_of: Callable[[Source, JobContext, Claim], Job],
+    plan_of: Callable[[Index, Summary[Contents]], Planned],
     observer: Observer,
+    survey: Callable[..., Survey] = Survey.of,
 ) -> Written:
     output = output_of(recipe)
     targets = [(each.split, each.target if isinstance(each.target, str) else None) for each in recipe.sources]
     command = digest(targets, recipe.to_json())
     runner = named_runner(recipe)
     claim_output(context_of(recipe, output), command)
-    source = opening()
-    tell(source, observer)
+    planner = Planner(recipe, runner, plan_of, observer, survey)
+    planner.start()
     runner = runner or runner_of(recipe)
     with locking(output, recipe, runner, observer) as lock:
         context = context_of(recipe, output)
-        claim = claim_output(context, command)
         # The launcher of a cluster's job may be gone by the time that the job ends.
         then = functools.partial(_release, lock.lease) if lock.lease and runner.detachable else None
-        link = run_source(
-            runner, source, lambda each: replace(job_of(each, context, claim), then=then), lock, observer
-        )
-        return Written(output, None, {}, link) if link else Written.at(output)
+        job = Job(name, planner.planned, planner.steps, context, claim_output(context, command), then=then)
+        if link := planner.run(runner, job, lock):
+            return Written(output, None, {}, link)
+        written = Written.at(output)
+    for line in () if planner.plan else written.run.get("notes", ()):
+        observer.note(line)
+    return written
 
 
 def locking(
@@ -104,27 +109,5 @@ def locking(
     )
 
 
-def _release(lease: Lease, manifest: Manifest) -> None:
+def _release(lease: Lease, manifest: Manifest | None) -> None:
     lease.release()
-
-
-def tell(source: Source, observer: Observer) -> None:
-    for line in source.info.notes:
-        observer.note(line)
-    for line in source.info.warnings:
-        observer.warn(line)
-
-
-def run_source(
-    runner: "Runner", source: Source, job_of: Callable[[Source], Job], lock: RunLock, observer: Observer
-) -> str | None:
-    """Starts again each time that the source finds it had guessed wrongly from its sample."""
-    while True:
-        try:
-            return runner.run(job_of(source), lock, observer)
-        except SchemaWidened as error:
-            revised = source.revised(error.hint)
-            if revised.info.resolved == source.info.resolved:
-                raise
-            observer.note(f"{str(error).splitlines()[0]} Starting again with a wider type.")
-            source = revised

@@ -60,3 +60,12 @@ def pytest_collection_modifyitems(items):
         scheme = getattr(item, "callspec", None) and item.callspec.params.get("scheme")
         if scheme in ("gs", "s3"):
             item.add_marker("slow")
+
+
+@pytest.fixture
+def planned_by_workers(monkeypatch):
+    """Options under which any source is planned as a large one is on a cluster: by Beam, here in this process."""
+    from tfshard.core.jobs import planning
+
+    monkeypatch.setattr(planning, "SMALL_SOURCE_BYTES", -1)
+    return {"beam_options": ["--direct_runner_bundle_repeat=1"]}

@@ -98,7 +98,7 @@ def run(source, **options):
     opened = open_source(recipe)
     refs = list(opened.refs())
     result = Result(opened.info, warnings="\n".join(opened.info.warnings))
-    for batch in converted(opened, recipe.steps, refs):
+    for batch in converted(opened, recipe, refs):
         made = Encoding(opened.info.unit)(batch, refs)
         rows = storable(batch).data.to_pylist() if len(batch) else []
         result.records += [row | {"@split": made.splits[at]} for at, row in enumerate(rows)]
@@ -113,4 +113,4 @@ def run(source, **options):
 
 def ids_of(source, **options):
     """What a nightly run compares."""
-    return {ref.key: ref_id(ref) for ref in open_source(_recipe(source, options)).origins()}
+    return {ref.key: ref_id(ref) for ref in open_source(_recipe(source, options)).refs()}

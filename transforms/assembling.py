@@ -11,27 +11,28 @@ from tfshard.core.dataset.assembly import assemble
 from tfshard.core.dataset.commit import Claim, commit
 from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.draft import Draft, Outline, draft
-from tfshard.core.dataset.manifest import Manifest, Shard
+from tfshard.core.dataset.manifest import Shard
 from tfshard.core.reading.collection import shard_file
 from tfshard.core.reading.verifying import verify_file
 from tfshard.transforms.base import JobFn, Spread, Together
 from tfshard.transforms.gathering import GatherStaged, parts_in
+
+_Fixed = tuple[Outline, Sequence[int] | None]
 
 
 class AssembleShards(beam.PTransform):
     """Gives the draft, and each shard once it is written.
 
     Args:
-        branches: The branches that must be complete. None for batches that have no place, as in a user's pipeline.
+        fixed: For a user's pipeline, which has no plan: the outline, and the branches that must be complete.
+            None for those stands for batches that have no place.
         verify: Read each shard back.
     """
 
-    def __init__(
-        self, branches: Sequence[int] | None, outline: Outline, context: JobContext, verify: bool = False
-    ) -> None:
+    def __init__(self, context: JobContext, fixed: _Fixed | None = None, verify: bool = False) -> None:
         super().__init__()
         self._gather = GatherStaged(context)
-        self._lay_out, self._assemble = _LayOut(context, branches, outline), _Assemble(context, verify)
+        self._lay_out, self._assemble = _LayOut(context, fixed), _Assemble(context, verify)
 
     def expand(self, staged: beam.PCollection) -> beam.PCollection:
         laid = (
@@ -42,13 +43,13 @@ class AssembleShards(beam.PTransform):
 
 
 class _LayOut(JobFn):
-    def __init__(self, context: JobContext, branches: Sequence[int] | None, outline: Outline) -> None:
+    def __init__(self, context: JobContext, fixed: _Fixed | None) -> None:
         super().__init__(context)
-        self._branches, self._outline = branches, outline
+        self._fixed = fixed
 
     def handle(self, element: Any) -> Iterator[Any]:
-        parts, branches = parts_in(element, self._branches)
-        made, plans = draft(parts, branches, self._outline, self.context)
+        outline, branches = self._fixed or (self.plan.outline, self.plan.assembled)
+        made, plans = draft(*parts_in(element, branches), outline, self.context)
         yield beam.pvalue.TaggedOutput("draft", made)
         yield from enumerate((plan, made.folder) for plan in plans)
 
@@ -69,14 +70,12 @@ class _Assemble(JobFn):
 
 
 class CommitManifest(beam.PTransform):
-    """Publishes the dataset, calls `then` with its manifest, and gives its path.
+    """Publishes the dataset, calls `then` with its manifest or, if there is none to publish, None, and gives its path.
 
     This is a step of the pipeline because a launcher may exit as soon as the job is submitted.
     """
 
-    def __init__(
-        self, claim: Claim, context: JobContext, then: Callable[[Manifest], None] | None = None
-    ) -> None:
+    def __init__(self, claim: Claim, context: JobContext, then: Callable[[Any], None] | None = None) -> None:
         super().__init__()
         self._commit = _Commit(context, claim, then)
 
@@ -85,7 +84,7 @@ class CommitManifest(beam.PTransform):
 
 
 class _Commit(JobFn):
-    def __init__(self, context: JobContext, claim: Claim, then: Callable[[Manifest], None] | None) -> None:
+    def __init__(self, context: JobContext, claim: Claim, then: Callable[[Any], None] | None) -> None:
         super().__init__(context)
         self._claim, self._then = claim, then
 
@@ -94,9 +93,12 @@ class _Commit(JobFn):
 
     def handle(self, element: Any) -> Iterator[str]:
         parts = list(element[1])
-        made = next(part for part in parts if isinstance(part, Draft))
-        manifest = made.with_shards(part for part in parts if isinstance(part, Shard))
-        commit(manifest, made.folder, self.context, self._claim)
+        made, manifest = next((part for part in parts if isinstance(part, Draft)), None), None
+        if made:
+            manifest = made.with_shards(part for part in parts if isinstance(part, Shard))
+            commit(manifest, made.folder, self.context, self._claim)
+        else:
+            self.context.scratch.clear()
         if self._then:
             self._then(manifest)
         self.context.scratch.release()

@@ -14,6 +14,7 @@ from tfshard.core.dataset import failure
 from tfshard.core.dataset.chunks import ChunkBatch
 from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.monitor import Monitor, monitor_named
+from tfshard.core.dataset.plan import Plan, stored_plan
 from tfshard.core.dataset.staging import Staged
 
 NAMESPACE = "tfshard"
@@ -58,6 +59,10 @@ class JobFn(beam.DoFn):
     @property
     def monitor(self) -> Monitor | None:
         return monitor_named(self.context.monitor) if self.context.monitor else None
+
+    @property
+    def plan(self) -> Plan:
+        return monitor.plan if (monitor := self.monitor) else stored_plan(self.context)
 
     def check_owner(self) -> None:
         self.context.scratch.check()

@@ -1,44 +1,61 @@
-"""From a plan to its chunks, and from chunks to batches."""
+"""From a job's plan to its chunks, and from chunks to batches."""
 
-import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import apache_beam as beam
-import cloudpickle
 
-from tfshard.core import storage
-from tfshard.core.base.errors import DataError
-from tfshard.core.base.hashing import digest
-from tfshard.core.dataset.chunks import Chunk, ChunkBatch, Plan, loads
+from tfshard.core.dataset.chunks import Chunk, ChunkBatch, loads
 from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.monitor import monitor_named
+from tfshard.core.dataset.plan import Plan, hand_over, handed_over
 from tfshard.core.dataset.staging import already_staged
-from tfshard.core.sources.source import Reader
+from tfshard.core.index.local_flow import items_of, value_of
+from tfshard.core.jobs.job import Planned
 from tfshard.core.storage.reader_cache import close_cursors
 from tfshard.transforms.base import JobFn, Spread
+from tfshard.transforms.flows import BeamFlow, BeamSummary, BeamWorkers
 
 
 class PlanChunks(beam.PTransform):
-    """The chunks of a plan, spread over the workers. No listing enters the job graph.
+    """Gives `chunks`, spread over the workers. If the workers plan, `idle` says that they found nothing to do.
 
-    Local workers take the next chunk whenever they are free, so none waits and no chunk is held in a shuffle.
+    No listing enters the job graph. Local workers take the next chunk whenever they are free, so none waits.
     """
 
-    def __init__(self, plan: Plan, context: JobContext) -> None:
+    def __init__(self, planned: Planned | Callable[..., Planned], context: JobContext) -> None:
         super().__init__()
-        self._plan, self._context = plan, context
+        self._planned, self._context = planned, context
 
-    def expand(self, begin: Any) -> beam.PCollection:
-        context, start = self._context, begin | beam.Impulse()
+    def __getstate__(self) -> dict[str, Any]:
+        """Beam may pickle a composite into the job graph."""
+        return vars(self) | {"_planned": None}
+
+    def expand(self, begin: Any) -> dict[str, beam.PCollection]:
+        context, planned = self._context, self._planned
+        if not isinstance(planned, Planned):
+            return _on_workers(planned(BeamWorkers(begin, context).known), context)
+        start = begin | beam.Impulse()
         if context.monitor:
-            monitor_named(context.monitor).offer(self._plan.branch, self._plan.chunks())
+            monitor_named(context.monitor).offer("chunks", items_of(planned.chunks))
             workers = start | "Workers" >> beam.ParDo(_EachWorker(context)) | Spread()
-            return workers | "Take" >> beam.ParDo(_TakeChunks(context, self._plan.branch))
-        packed = cloudpickle.dumps(self._plan)
-        path = context.scratch.staged(f"plan-{digest(packed.hex())}")
-        storage.write(path, packed)
-        return start | "Expand" >> beam.ParDo(_ExpandPlan(context, path)) | Spread()
+            return {"chunks": workers | "Take" >> beam.ParDo(_TakeChunks(context))}
+        hand_over(context, "plan", [value_of(planned.plan)])
+        hand_over(context, "chunks", items_of(planned.chunks))
+        return {"chunks": start | "Expand" >> beam.ParDo(_StoredChunks(context)) | Spread()}
+
+
+def _on_workers(planned: Planned, context: JobContext) -> dict[str, beam.PCollection]:
+    def store(plan: Plan) -> bool:
+        hand_over(context, "plan", [plan])
+        return bool(plan.branches)
+
+    # No chunk goes on before the plan is there for the steps that follow.
+    stored = planned.plan.map(store)
+    chunks = planned.chunks.map(lambda chunk, _: [(chunk.number, chunk)], stored)
+    assert isinstance(chunks, BeamFlow) and isinstance(stored, BeamSummary)
+    idle = stored.flow(lambda busy: [] if busy else ["idle"])
+    return {"chunks": chunks.items | Spread(), "idle": idle.items}
 
 
 class _EachWorker(JobFn):
@@ -47,52 +64,34 @@ class _EachWorker(JobFn):
 
 
 class _TakeChunks(JobFn):
-    def __init__(self, context: JobContext, branch: int) -> None:
-        super().__init__(context)
-        self._branch = branch
-
     def handle(self, element: Any) -> Iterator[Chunk]:
         assert self.monitor
-        return self.monitor.take(self._branch)
+        return self.monitor.take("chunks")
 
 
-class _ExpandPlan(JobFn):
-    def __init__(self, context: JobContext, path: str) -> None:
-        super().__init__(context)
-        self._path = path
-
+class _StoredChunks(JobFn):
     def handle(self, element: Any) -> Iterator[tuple[int, Chunk]]:
-        try:
-            packed = storage.read(self._path)
-        except FileNotFoundError:
-            raise DataError(
-                f"a worker cannot see {self._path}. Use a bucket, or a disk that every machine has at the same path."
-            ) from None
-        return enumerate(pickle.loads(packed).chunks())
+        return enumerate(handed_over(self.context, "chunks"))
 
 
 class ReadBatches(beam.PTransform):
-    """Gives `loads` for the chunks that must be read, and `staged` for those that take no work."""
+    """Gives `batches` for the chunks that must be read, and `staged` for those that take no work."""
 
-    def __init__(self, reader: Reader, context: JobContext) -> None:
+    def __init__(self, context: JobContext) -> None:
         super().__init__()
-        self._read = _Read(context, reader)
+        self._read = _Read(context)
 
     def expand(self, chunks: beam.PCollection) -> dict[str, beam.PCollection]:
-        outputs = chunks | beam.ParDo(self._read).with_outputs("staged", main="loads")
-        outputs.loads.element_type = ChunkBatch
-        return {"loads": outputs.loads, "staged": outputs.staged}
+        outputs = chunks | beam.ParDo(self._read).with_outputs("staged", main="batches")
+        outputs.batches.element_type = ChunkBatch
+        return {"batches": outputs.batches, "staged": outputs.staged}
 
 
 class _Read(JobFn):
-    def __init__(self, context: JobContext, reader: Reader) -> None:
-        super().__init__(context)
-        self._reader = reader
-
     def handle(self, chunk: Chunk) -> Iterator[Any]:
         parts = already_staged(self.context, chunk)
         if parts is None:
-            yield from loads(chunk, self._reader(chunk.refs) if chunk.refs else ())
+            yield from loads(chunk, self.plan.branches[chunk.branch].reader(chunk.refs) if chunk.refs else ())
         for part in parts or ():
             yield beam.pvalue.TaggedOutput("staged", self.counted(part, reused=not chunk.copied))
 

@@ -1,6 +1,6 @@
 """Staged segments to staged blocks in shuffled order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -8,25 +8,42 @@ import apache_beam as beam
 from tfshard.core.dataset import shuffle
 from tfshard.core.dataset.chunks import ChunkBatch
 from tfshard.core.dataset.context import JobContext
-from tfshard.core.dataset.staging import already_staged
+from tfshard.core.dataset.staging import Staged, already_staged
 from tfshard.transforms.base import JobFn, Spread
 from tfshard.transforms.gathering import GatherStaged, parts_in
 from tfshard.transforms.stages import StageBlocks
 
 
-class ShuffleRecords(beam.PTransform):
-    """Makes one branch, numbered like the first, of `branches`. None stands for batches that have no place."""
+class ShufflePlanned(beam.PTransform):
+    """Shuffles the branches that the plan says, and lets the others pass."""
 
-    def __init__(self, branches: Sequence[int] | None, context: JobContext) -> None:
+    def __init__(self, context: JobContext) -> None:
         super().__init__()
-        self._branches, self._context = branches, context
+        self._context = context
+
+    def expand(self, staged: beam.PCollection) -> beam.PCollection:
+        sorted_out = staged | beam.ParDo(_ByBranch(self._context)).with_outputs("segments", main="blocks")
+        return (sorted_out.blocks, sorted_out.segments | ShuffleRecords(self._context)) | beam.Flatten()
+
+
+class _ByBranch(JobFn):
+    def handle(self, part: Staged) -> Iterator[Any]:
+        yield beam.pvalue.TaggedOutput("segments", part) if part.place.branch in self.plan.shuffled else part
+
+
+class ShuffleRecords(beam.PTransform):
+    """Makes one branch, numbered like the first, of the plan's shuffled ones, or of batches that have no place."""
+
+    def __init__(self, context: JobContext, *, placed: bool = True) -> None:
+        super().__init__()
+        self._context, self._placed = context, placed
 
     def expand(self, staged: beam.PCollection) -> beam.PCollection:
         context = self._context
         planned = (
             staged
             | GatherStaged(context)
-            | beam.ParDo(_PlanGroups(context, self._branches)).with_outputs("staged", main="tasks")
+            | beam.ParDo(_PlanGroups(context, self._placed)).with_outputs("staged", main="tasks")
         )
         tasks = planned.tasks | Spread()
         if context.monitor:
@@ -43,12 +60,12 @@ class ShuffleRecords(beam.PTransform):
 
 
 class _PlanGroups(JobFn):
-    def __init__(self, context: JobContext, branches: Sequence[int] | None) -> None:
+    def __init__(self, context: JobContext, placed: bool) -> None:
         super().__init__(context)
-        self._branches = branches
+        self._placed = placed
 
     def handle(self, element: Any) -> Iterator[Any]:
-        parts, branches = parts_in(element, self._branches)
+        parts, branches = parts_in(element, self.plan.shuffled if self._placed else None)
         tally, groupings = shuffle.plan_groups(parts, branches, self.context)
         yield beam.pvalue.TaggedOutput("staged", tally)
         if monitor := self.monitor:

@@ -1,6 +1,7 @@
 """The fused middle of a job: steps, encoding and staging, one batch at a time."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
@@ -9,7 +10,8 @@ from apache_beam.transforms.window import GlobalWindows
 from tfshard.core.dataset.chunks import ChunkBatch
 from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.staging import Staged, Stager
-from tfshard.core.jobs.conversion import Encoding, applied
+from tfshard.core.jobs.conversion import applied
+from tfshard.core.records.batch import Batch
 from tfshard.core.steps.step import Step
 from tfshard.transforms.base import JobFn
 
@@ -35,6 +37,9 @@ class _Apply(JobFn):
         self._started = False
 
     def handle(self, load: ChunkBatch[Any]) -> Iterator[ChunkBatch[Any]]:
+        if not isinstance(load.value, Batch):
+            yield load
+            return
         if not self._started:
             self._step.start(self.context.run.worker_count)
             self._started = True
@@ -47,21 +52,24 @@ class _Apply(JobFn):
 
 
 class Encode(beam.PTransform):
-    def __init__(self, encoding: Encoding, context: JobContext) -> None:
+    """Runs the source's own closing steps, and encodes what is not encoded yet."""
+
+    def __init__(self, context: JobContext) -> None:
         super().__init__()
-        self._encode = _Encode(context, encoding)
+        self._encode = _Encode(context)
 
     def expand(self, loads: beam.PCollection) -> beam.PCollection:
         return loads | beam.ParDo(self._encode).with_output_types(ChunkBatch)
 
 
 class _Encode(JobFn):
-    def __init__(self, context: JobContext, encoding: Encoding) -> None:
-        super().__init__(context)
-        self._encoding = encoding
-
     def handle(self, load: ChunkBatch[Any]) -> Iterator[ChunkBatch[Any]]:
-        yield load.map(lambda batch: self._encoding(batch, load.chunk.refs))
+        batch, branch = load.value, self.plan.branches[load.chunk.branch]
+        if isinstance(batch, Batch) and branch.encoding:
+            for step in branch.closing_steps:
+                batch = applied(step, batch)
+            load = replace(load, value=branch.encoding(batch, load.chunk.refs))
+        yield load
 
 
 class StageBlocks(beam.PTransform):

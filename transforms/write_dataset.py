@@ -115,8 +115,8 @@ class WriteDataset(Rejecting):
         )
         staged = (nothing, tabled.batches | "Encode" >> encode | StageBlocks(context)) | beam.Flatten()
         if self._segments:
-            staged = staged | ShuffleRecords(None, context)
-        assembled = staged | AssembleShards([0] if self._segments else None, self._outline, context)
+            staged = staged | ShuffleRecords(context, placed=False)
+        assembled = staged | AssembleShards(context, (self._outline, [0] if self._segments else None))
         path = assembled | CommitManifest(claim, context, functools.partial(_warn, context.output))
         path.element_type = str
         return self.outputs(path, tabled[REJECTS])

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from tfshard.cli import output
@@ -26,6 +27,10 @@ class Console(Observer):
             self.said.add(text)
             output.warn(text)
 
+    def planning(self, counts: Mapping[str, int]) -> None:
+        found = ", ".join(f"{count:,} {what}" for what, count in counts.items())
+        self._tell(0, None, f"scanning the source{': ' * bool(found)}{found}")
+
     def progress(self, done: int, total: int, records: int) -> None:
         now = time.monotonic()
         self._first = self._first or (now, done)
@@ -35,18 +40,21 @@ class Console(Observer):
         else:
             left = f", {size_text(rate)}/s, {duration_text((total - done) / rate)} left" if rate else ""
             text = counted(records, "record") + left
-        if sys.stderr.isatty():
-            self._show(min(done, total), total, text)
-        elif now - self._last_line >= _SECONDS_BETWEEN_LINES:
-            self._last_line = now
-            output.note(f"{min(done / max(total, 1), 1):.0%}: {text}")
+        self._tell(min(done, total), total, text)
 
     def end(self) -> None:
         if self._bar:
             self._bar.stop()
         self._bar = self._first = None
 
-    def _show(self, done: int, total: int, text: str) -> None:
+    def _tell(self, done: int, total: int | None, text: str) -> None:
+        if sys.stderr.isatty():
+            self._show(done, total, text)
+        elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            output.note(text if total is None else f"{done / max(total, 1):.0%}: {text}")
+
+    def _show(self, done: int, total: int | None, text: str) -> None:
         if self._bar is None:
             from rich import console, progress
 
@@ -54,6 +62,6 @@ class Console(Observer):
             self._bar = progress.Progress(
                 *columns, console=console.Console(stderr=True), transient=True, auto_refresh=False
             )
-            self._bar.add_task(text)
+            self._bar.add_task(text, total=total)
             self._bar.start()
         self._bar.update(0, completed=done, total=total, description=text, refresh=True)

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from tfshard.core.jobs.planning import OpenSource
 from tfshard.core.records.batch import Ref
-from tfshard.core.sources.source import Source
 
 _LISTING_SECONDS = 1.0
 # Neighbours are read together, as a job reads them, but few enough that many places are visited.
@@ -28,7 +28,7 @@ class Places:
     listing_seconds: float
 
 
-def places_in(source: Source) -> Places:
+def places_in(source: OpenSource) -> Places:
     """From all of the source, or from as much as can be listed in a moment."""
     began, stride, listed, held, ended = time.perf_counter(), 1, 0, 0, True
     kept: list[list[Ref]] = []

@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from tfshard.core.base.errors import DataError, SchemaWidened, UsageError
 from tfshard.core.base.run_options import usable_cores
 from tfshard.core.base.units import counted, duration_text, size_text
-from tfshard.core.jobs.job import chain_of
-from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.planning import OpenSource, open_source
 from tfshard.core.jobs.recipe import Recipe
-from tfshard.core.sources.source import Source
 from tfshard.report.making import recipe_section, rejects_tables, repairs_table
 from tfshard.report.markup import Content
 from tfshard.report.page import page, title_of
@@ -83,8 +81,8 @@ def preview(recipe: Recipe) -> Preview:
     raise DataError("the types of the columns keep changing. State them with --type.")
 
 
-def _preview(source: Source, recipe: Recipe, opening_seconds: float) -> Preview:
-    places, chain = places_in(source), chain_of(source, recipe)
+def _preview(source: OpenSource, recipe: Recipe, opening_seconds: float) -> Preview:
+    places, chain = places_in(source), source.chain(recipe)
     with ExitStack() as stack:
         for step in chain:
             step.start(1)

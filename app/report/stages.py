@@ -9,11 +9,11 @@ from tfshard.core.base.units import counted, size_text
 from tfshard.core.dataset.labels import names_in
 from tfshard.core.index.classes import Classes
 from tfshard.core.jobs.conversion import Encoding, applied, storable
+from tfshard.core.jobs.planning import OpenSource
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.media.image.picture import Picture
 from tfshard.core.reading.values import RecordValues
 from tfshard.core.records.batch import Batch, Record, Ref
-from tfshard.core.sources.source import Source
 from tfshard.core.steps.class_step import ClassStep
 from tfshard.core.steps.registry import STEPS
 from tfshard.core.steps.step import Step
@@ -37,7 +37,7 @@ class _Stage:
     batch: Batch
 
 
-def stages_section(source: Source, recipe: Recipe, chain: Sequence[Step], refs: Sequence[Ref]) -> Content:
+def stages_section(source: OpenSource, recipe: Recipe, chain: Sequence[Step], refs: Sequence[Ref]) -> Content:
     """`chain` has been started."""
     parts = _first_inputs(source, refs)
     if (first := next(parts, None)) is None:
@@ -58,7 +58,7 @@ def stages_section(source: Source, recipe: Recipe, chain: Sequence[Step], refs: 
     return [drawing_switch(), tag("div.stages", table([*titles, "stored"], rows))]
 
 
-def _first_inputs(source: Source, refs: Sequence[Ref]) -> Iterator[tuple[Batch, Sequence[Ref]]]:
+def _first_inputs(source: OpenSource, refs: Sequence[Ref]) -> Iterator[tuple[Batch, Sequence[Ref]]]:
     """Twice as many refs as are needed, since some may be rejected."""
     chosen = spread(refs, 2 * _INPUTS)
     for ref in chosen[::2] + chosen[1::2]:
@@ -121,7 +121,7 @@ def _figure(record: Record, picture: Picture, cropped: Picture | None) -> Html:
     return figure(scene, tag("span", name), tag("small", " · ".join(facts)))
 
 
-def _stored_pictures(batch: Batch, refs: Sequence[Ref], source: Source, recipe: Recipe) -> Content:
+def _stored_pictures(batch: Batch, refs: Sequence[Ref], source: OpenSource, recipe: Recipe) -> Content:
     if not len(batch):
         return _gone(batch)
     encoded = Encoding()(batch, refs)

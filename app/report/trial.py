@@ -10,11 +10,11 @@ import numpy as np
 from tfshard.core.dataset.rejects import reject_row
 from tfshard.core.dataset.tally import RejectRow
 from tfshard.core.jobs.conversion import applied, storable
+from tfshard.core.jobs.planning import OpenSource
 from tfshard.core.records.batch import Batch, Ref, Reject
 from tfshard.core.records.blocks import BLOCK_BYTES, Codec
 from tfshard.core.records.encoder import encode
 from tfshard.core.records.framing import Framed
-from tfshard.core.sources.source import Source
 from tfshard.core.steps.step import Step
 from tfshard.report.places import Places
 
@@ -66,7 +66,7 @@ class Trial:
         return self.reading_seconds / self.share + self.converting_seconds * self.scale
 
 
-def batches_of(source: Source, refs: Sequence[Ref]) -> Iterator[Batch]:
+def batches_of(source: OpenSource, refs: Sequence[Ref]) -> Iterator[Batch]:
     for batch in source.reader(refs):
         assert isinstance(batch, Batch)
         yield batch
@@ -78,7 +78,7 @@ def part_of(batch: Batch, start: int, stop: int) -> Batch:
     return replace(part, read_count=len(part), rejects=(), filtered=0, repairs=Counter())
 
 
-def try_out(source: Source, chain: Sequence[Step], places: Places, codec: Codec) -> Trial:
+def try_out(source: OpenSource, chain: Sequence[Step], places: Places, codec: Codec) -> Trial:
     """The steps have been started, and have run once, so that no import is timed."""
     trial, deadline = Trial(), time.perf_counter() + _TRIAL_SECONDS
     made: list[Framed] = []

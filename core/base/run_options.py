@@ -60,6 +60,11 @@ class RunOptions(Settings):
     def worker_count(self) -> int:
         return self.workers or usable_cores()
 
+    @property
+    def spill_folder(self) -> str | None:
+        """Where nameless temporary files go; None for the system's own folder."""
+        return self.temp_dir if self.temp_dir and os.path.isdir(self.temp_dir) else None
+
     def reject_limit(self, inputs: int | None = None) -> int:
         """How many rejects are allowed; without `inputs`, the most that any number of inputs would allow."""
         if self.max_rejected is not None:

@@ -114,6 +114,10 @@ def settings_of(group: Any) -> tuple[Setting, ...]:
     return _declared(group)
 
 
+def flags_of(*groups: type[Settings]) -> set[str]:
+    return {setting.flag for group in groups for setting in settings_of(group)}
+
+
 @functools.cache
 def _declared(group: Any) -> tuple[Setting, ...]:
     hints = typing.get_type_hints(group)

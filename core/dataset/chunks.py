@@ -1,23 +1,32 @@
 """Chunks of refs, and the numbered loads that flow through a pipeline for each."""
 
+import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from tfshard.core.base.hashing import Hashes, digest
+import numpy as np
+
+from tfshard.core.base.hashing import Hashes, digest, hash_texts
 from tfshard.core.dataset.pieces import Piece
 from tfshard.core.dataset.tally import Tally
+from tfshard.core.index.chunks import chunk_bytes, starts_chunk
 from tfshard.core.records.batch import Assignment, Ref
 from tfshard.core.records.framing import Framed
 
 T = TypeVar("T")
 
-# A tenth of a second of work or more, beside which a staged file costs nothing.
-_LARGEST_CHUNK = 8_000_000
-# A small source is still cut finely enough to keep every core busy to the end.
-_SMALLEST_CHUNK = 256_000
-_LEAST_CHUNKS = 64
-_MOST_REFS = 512
+_MOST_REFS = 4096
+_MOST_HELD_BYTES = 8_000_000
+
+
+class RefChunk(NamedTuple):
+    """A chunk as a source cuts it."""
+
+    number: int
+    last: bool
+    refs: Sequence[Ref]
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,18 @@ class Chunk:
     id: str | None
     refs: Sequence[Ref] = ()
     segments: int = 0
+
+    @classmethod
+    def of(cls, cut: RefChunk, branch: int, identity: str | None, segments: int) -> "Chunk":
+        """`identity` hashes all that shapes the records besides the refs; None if nothing may be reused."""
+        names = [(ref.key, ref.part, ref.fingerprint, ref.file) for ref in cut.refs]
+        name = identity and digest(identity, branch, segments, names)
+        return cls(branch, cut.number, cut.last, name, cut.refs, segments)
+
+    @functools.cached_property
+    def seed(self) -> str:
+        """For its shuffle keys. It is free of paths and times, and of the chunks before it."""
+        return digest([(ref.key, ref.part, ref.size) for ref in self.refs] or self.number, self.branch)
 
     @property
     def size(self) -> int:
@@ -73,58 +94,58 @@ class Encoded:
         return cls(Framed.join([]), Assignment.of([]), tally)
 
 
-@dataclass(frozen=True)
-class Plan:
-    """The refs of one branch. It may be large, so it reaches a cluster through a file and not the job graph.
+def chunks_in_order(refs: Iterable[Ref], size: int) -> Iterator[RefChunk]:
+    """At least one. Adding a file to the refs changes at most one chunk of the others."""
+    groups = _groups(refs, chunk_bytes(size))
+    group: list[Ref] | None = next(groups, [])
+    for number in itertools.count():
+        if group is None:
+            return
+        following = next(groups, None)
+        yield RefChunk(number, following is None, group)
+        group = following
 
-    Attributes:
-        identity: Hashes all that shapes the records besides the refs; None if nothing may be reused.
-        size: The sum of the refs' sizes.
-    """
 
-    refs: Callable[[], Iterable[Ref]]
-    size: int
-    identity: str | None
-    branch: int = 0
-    segments: int = 0
-    smallest_chunk: int = _SMALLEST_CHUNK
+def _groups(refs: Iterable[Ref], target: int) -> Iterator[list[Ref]]:
+    small: list[Ref] = []
+    for key, own in itertools.groupby(refs, lambda ref: ref.key):
+        first = list(itertools.islice(own, 2))
+        whole = len(first) == 1 and not _goes_alone(first[0]) and not _held_bytes(first[0])
+        starts = starts_chunk(hash_texts([key]), np.array(first[0].size), target)
+        if small and (not whole or starts or len(small) == _MOST_REFS):
+            yield small
+            small = []
+        if whole:
+            small += first
+        else:
+            yield from _parts_of_one_file(itertools.chain(first, own), target)  # noqa: B031
+    if small:
+        yield small
 
-    def chunks(self) -> Iterator[Chunk]:
-        """At least one. The cut depends on the refs alone."""
-        groups = self._groups()
-        refs: list[Ref] | None = next(groups, [])
-        number = 0
-        while refs is not None:
-            following = next(groups, None)
-            chunk = Chunk(self.branch, number, following is None, None, refs, self.segments)
-            names = [(ref.key, ref.part, ref.fingerprint, ref.file) for ref in refs]
-            place = self.branch, number, chunk.last, self.segments
-            yield replace(chunk, id=self.identity and digest(self.identity, place, names))
-            refs, number = following, number + 1
 
-    def _groups(self) -> Iterator[list[Ref]]:
-        largest = _LARGEST_CHUNK * (2 if self.segments else 1)
-        target = min(max(self.size // _LEAST_CHUNKS, self.smallest_chunk), largest)
-        group: list[Ref] = []
-        size = 0
-        for ref in self.refs():
-            alone = isinstance(ref.detail, Piece)
-            if group and (alone or size + ref.size // 2 > target):
-                yield group
-                group, size = [], 0
-            group.append(ref)
-            size += ref.size
-            # Text that the planner inflated may be a thousand times its size in the source.
-            held = (
-                sum(getattr(each.detail, "held_bytes", 0) for each in group)
-                if getattr(ref.detail, "held_bytes", 0)
-                else 0
-            )
-            if alone or size >= target or held >= largest or len(group) == _MOST_REFS:
-                yield group
-                group, size = [], 0
-        if group:
+def _parts_of_one_file(refs: Iterable[Ref], target: int) -> Iterator[list[Ref]]:
+    group: list[Ref] = []
+    size = held = 0
+    for ref in refs:
+        if group and (_goes_alone(ref) or size + ref.size // 2 > target):
             yield group
+            group, size, held = [], 0, 0
+        group.append(ref)
+        size, held = size + ref.size, held + _held_bytes(ref)
+        if _goes_alone(ref) or size >= target or held >= _MOST_HELD_BYTES:
+            yield group
+            group, size, held = [], 0, 0
+    if group:
+        yield group
+
+
+def _goes_alone(ref: Ref) -> bool:
+    return isinstance(ref.detail, Piece | Tally)
+
+
+def _held_bytes(ref: Ref) -> int:
+    """Text that was inflated to be cut may be a thousand times its size in the source."""
+    return getattr(ref.detail, "held_bytes", 0)
 
 
 def loads(chunk: Chunk, values: Iterable[T]) -> Iterator[ChunkBatch[T]]:

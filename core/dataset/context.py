@@ -18,6 +18,7 @@ class JobContext:
         seed: Seeds the shuffle of records.
         ledger: Note which ref each record came from, so that a later night can drop it.
         monitor: Names the `Monitor` of a job whose workers are threads of the process that started it.
+        attempt: Tells apart what two plans hand to the workers.
         payers: Variables of the launcher that a cluster's workers need too.
     """
 
@@ -27,6 +28,7 @@ class JobContext:
     seed: int = 0
     ledger: bool = False
     monitor: str | None = None
+    attempt: str = ""
     payers: Mapping[str, str] = field(default_factory=storage.who_pays)
 
     @property

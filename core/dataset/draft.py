@@ -2,11 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
-
-import numpy as np
 
 from tfshard.core import storage
 from tfshard.core.base.errors import DataError
@@ -28,6 +26,7 @@ from tfshard.core.dataset.manifest import (
     SplitEntry,
 )
 from tfshard.core.dataset.own_files import check_free
+from tfshard.core.dataset.pieces import Span
 from tfshard.core.dataset.schema import schema_text
 from tfshard.core.dataset.staging import Staged
 from tfshard.core.dataset.tally import Tally
@@ -101,9 +100,6 @@ def draft(
         REJECTS: rejects.reject_lines(tally.rejects),
         RUN: json.dumps({**outline.run, "warnings": list(dict.fromkeys(warnings))}, indent=1).encode(),
     }
-    if context.ledger:
-        accounts = [ledger.unpack_accounts(packed, context.scratch.staging) for packed in tally.accounts]
-        files[ACCOUNTS] = ledger.pack_accounts(ledger.summed(np.concatenate(accounts)))
     manifest = Manifest(
         compression=context.sharding.compression,
         splits=splits,
@@ -114,13 +110,16 @@ def draft(
         repairs=+tally.repairs,
         rejects=Counter(row["reason"] for row in tally.rejects),
         recipe=outline.recipe,
-        files=tuple(sorted(files)),
+        files=tuple(sorted([*files, *[ACCOUNTS] * context.ledger])),
     )
     name = digest(manifest.to_bytes().decode(), [digest(repr(plan)) for plan in plans])
     made = Draft(context.scratch.aside(name[:16]), manifest, {plan.name: plan.split for plan in plans})
     check_free(context.output, made.with_shards(Shard(plan.name, 0, 0, "") for plan in plans).all_files)
     for path, data in files.items():
         storage.write(storage.join(made.folder, context.scratch.signed(path)), data)
+    if context.ledger:
+        path = storage.join(made.folder, context.scratch.signed(ACCOUNTS))
+        ledger.write_accounts(path, _accounts(tally, context), context.run.spill_folder)
     return made, plans
 
 
@@ -150,6 +149,13 @@ def _with_classes(outline: Outline, tally: Tally) -> tuple[Classes, Outline]:
     run = {**outline.run, "warnings": warnings, "source_classes": numbered.id_of}
     return classes, replace(
         outline, label=labelling.label if classes else outline.label, files=files, run=run
+    )
+
+
+def _accounts(tally: Tally, context: JobContext) -> Iterator[ledger.Accounts]:
+    spans = [span for span in tally.accounts if isinstance(span, Span)]
+    return storage.concurrently(
+        context.scratch.staging, lambda span: ledger.unpack_accounts(span.read(), span.path), spans
     )
 
 

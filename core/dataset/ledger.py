@@ -6,14 +6,18 @@ and then a zlib stream of little-endian entries.
 
 import contextlib
 import zlib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from tfshard.core import storage
 from tfshard.core.base.errors import DamagedFile
 from tfshard.core.base.hashing import Hashes, hash_text, hash_texts
+from tfshard.core.index.flow import HASH
+from tfshard.core.index.grouping import run_starts
+from tfshard.core.index.local_flow import SortedRuns
 from tfshard.core.records.batch import Ref
 
 ACCOUNT = np.dtype([(name, "<u8") for name in ("id", "key", "converted", "rejected", "filtered")])
@@ -25,6 +29,7 @@ _RUNS_TAG = b"tfsled1\n"
 _ACCOUNTS_TAG = b"tfsacc1\n"
 # An id of its own takes more than a byte however it is compressed, and only the refs of one batch share ids.
 _REPEATS = 1 << 16
+_READ_AT_ONCE = 100_000
 _WAY_OUT = "Restore it, or run nightly with --rebuild."
 
 
@@ -39,10 +44,10 @@ def blank_accounts(refs: Sequence[Ref]) -> Accounts:
     return accounts
 
 
-def summed(accounts: Accounts) -> Accounts:
+def _summed(accounts: Accounts) -> Accounts:
     """One account for each ref, in the order of their ids."""
     accounts = accounts[np.lexsort((accounts["key"], accounts["id"]))]
-    starts = _run_starts(accounts[["id", "key"]])
+    starts = run_starts(accounts[["id", "key"]])
     result = accounts[starts]
     for outcome in OUTCOMES if len(starts) else ():
         result[outcome] = np.add.reduceat(accounts[outcome], starts)
@@ -57,10 +62,45 @@ def unpack_accounts(data: bytes, path: str) -> Accounts:
     return _unpack(data, _ACCOUNTS_TAG, ACCOUNT, len(data) + _REPEATS, path)
 
 
+def write_accounts(path: str, parts: Iterable[Accounts], spill_folder: str | None) -> None:
+    """One account for each ref, in the order of their ids, without holding them all."""
+    runs = SortedRuns(spill_folder)
+    for part in parts:
+        whole = pa.Array.from_buffers(
+            pa.binary(ACCOUNT.itemsize), len(part), [None, pa.py_buffer(part.tobytes())]
+        )
+        runs.add(pa.table({HASH: np.ascontiguousarray(part["id"]), "account": whole}))
+    deflater = zlib.compressobj(1)
+    with storage.writing(path) as stream:
+        stream.write(_ACCOUNTS_TAG)
+        for table in runs.tables():
+            accounts = np.frombuffer(b"".join(table["account"].to_pylist()), ACCOUNT)
+            stream.write(deflater.compress(_summed(accounts).tobytes()))
+        stream.write(deflater.flush())
+
+
+def read_accounts(path: str) -> Iterator[Accounts]:
+    """A part at a time. Damage may show only at the end."""
+    inflater, rest, read, count = zlib.decompressobj(), b"", 0, 0
+    with storage.open_file(path) as stream, contextlib.suppress(zlib.error):
+        sound = stream.read(len(_ACCOUNTS_TAG)) == _ACCOUNTS_TAG
+        while sound and not inflater.eof and count <= read + _REPEATS:
+            data = inflater.unconsumed_tail or stream.read(1 << 20)
+            read += len(data) - len(inflater.unconsumed_tail)
+            more = inflater.decompress(data, _READ_AT_ONCE * ACCOUNT.itemsize)
+            sound, rest = bool(data or more), rest + more
+            accounts = np.frombuffer(rest, ACCOUNT, len(rest) // ACCOUNT.itemsize)
+            rest, count = rest[accounts.nbytes :], count + len(accounts)
+            yield accounts
+        if inflater.eof and not (rest or inflater.unused_data or stream.read(1)):
+            return
+    raise DamagedFile(f"{path} is not a whole ledger. {_WAY_OUT}")
+
+
 def pack_ids(parts: Sequence[Hashes]) -> bytes:
     """The ref id of each record, as runs."""
     ids = np.concatenate(parts)
-    starts = _run_starts(ids)
+    starts = run_starts(ids)
     runs = np.empty(len(starts), _RUN)
     runs["id"], runs["records"] = ids[starts], np.diff(starts, append=len(ids))
     return _RUNS_TAG + zlib.compress(runs.tobytes(), 1)
@@ -71,10 +111,6 @@ def unpack_ids(data: bytes, records: int, path: str) -> Hashes:
     if (listed := int(runs["records"].sum(dtype=np.uint64))) != records:
         raise DamagedFile(f"{path} lists {listed:,} records, and its shard has {records:,}. {_WAY_OUT}")
     return np.repeat(runs["id"], runs["records"])
-
-
-def _run_starts(values: NDArray[Any]) -> NDArray[np.intp]:
-    return np.flatnonzero(np.concatenate([[len(values) > 0], values[1:] != values[:-1]]))
 
 
 def _unpack(data: bytes, tag: bytes, entry: np.dtype[np.void], most: int, path: str) -> NDArray[np.void]:

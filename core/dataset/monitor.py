@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
+from tfshard.core.dataset.plan import Plan
 from tfshard.core.dataset.staging import Staged
 
 _monitors: dict[str, "Monitor"] = {}
@@ -21,7 +22,8 @@ class Stopped(Exception):
 class Monitor:
     """`done` is the share of the source's size that is staged, and `reused` that which took no work."""
 
-    def __init__(self) -> None:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
         self.name = uuid.uuid4().hex
         self.error: BaseException | None = None
         self.done = self.reused = self.records = 0
@@ -60,8 +62,8 @@ class Monitor:
 
 
 @contextlib.contextmanager
-def monitoring() -> Iterator[Monitor]:
-    monitor = Monitor()
+def monitoring(plan: Plan) -> Iterator[Monitor]:
+    monitor = Monitor(plan)
     _monitors[monitor.name] = monitor
     try:
         yield monitor

@@ -30,7 +30,7 @@ class Keyed:
 
 
 def shuffle_keys(load: ChunkBatch[Any], count: int, seed: int) -> Hashes:
-    first = np.uint64(hash_text(f"{load.chunk.branch}:{load.chunk.number}:{load.number}"))
+    first = np.uint64(hash_text(f"{load.chunk.seed}:{load.number}"))
     return salted(first + np.arange(count, dtype=np.uint64), "order", seed)
 
 

@@ -34,7 +34,8 @@ _MOST_SEGMENTS = 1024
 
 def segment_count(source_size: int) -> int:
     """Enough that a segment of every staged file will probably make one group, and no second spill is needed."""
-    return min(max(16, -(-source_size * _GROWTH // GROUP_BYTES)), _MOST_SEGMENTS)
+    # A power of two, so that it stays the same, and staged work stays valid, when a file is added.
+    return min(max(16, 1 << (source_size * _GROWTH // GROUP_BYTES).bit_length()), _MOST_SEGMENTS)
 
 
 @dataclass(frozen=True)

@@ -139,10 +139,12 @@ class Stager:
         chunk = self._chunk
         assert chunk is not None
         sections = {split: _sections(held, chunk.segments) for split, held in sorted(self._held.items())}
-        name = digest(chunk.id, [(split, tail.hex()) for split, (_, _, tail) in sections.items()])
+        pieces, accounts = [], [each for each in self._tally.accounts if isinstance(each, bytes)]
+        self._tally.accounts = []
+        tails = [(split, tail.hex()) for split, (_, _, tail) in sections.items()]
+        name = digest(chunk.id, tails, list(map(crc32c, accounts)))
         path = self._context.scratch.staged(f"{chunk.branch}-{chunk.number}-{self._start}-{name}")
-        pieces = []
-        if sections:
+        if sections or accounts:
             with storage.writing(path, sync=False) as stream:
                 end = 0
                 for split, (blocks, index, tail) in sections.items():
@@ -158,6 +160,10 @@ class Stager:
                         Piece(split, records, raw_bytes, data, entries, ids if ids.length else None)
                     )
                     end += size + len(tail)
+                for packed in accounts:
+                    stream.write(packed)
+                    self._tally.accounts.append(Span(path, end, len(packed)))
+                    end += len(packed)
         place = Place(chunk.branch, chunk.number, self._start, self._stop, ends_chunk, chunk.last)
         staged = Staged(place, tuple(pieces), self._tally, chunk.size if ends_chunk else 0)
         self._parts.append(staged)
@@ -181,7 +187,9 @@ def already_staged(context: JobContext, chunk: Chunk) -> list[Staged] | None:
         note = storage.read(_note_path(context, chunk.id))
         if note[:8] != b"%08x" % crc32c(note[8:]):
             return None
-        parts = [_from_json(part, context.scratch.staging) for part in json.loads(note[8:])]
+        parts = [_from_json(part, chunk, context.scratch.staging) for part in json.loads(note[8:])]
+        for span in (span for part in parts for span in part.tally.accounts if isinstance(span, Span)):
+            ledger.unpack_accounts(span.read(), span.path)
         # After a failure over rejects the user may have mended their cause, and no fingerprint shows it.
         if any(part.tally.rejects for part in parts) and rejects.have_failed_a_run(context.scratch):
             return None
@@ -222,7 +230,8 @@ def _to_json(part: Staged) -> list[Any]:
     return [part.place, pieces, part.tally.to_json(), part.size]
 
 
-def _from_json(data: list[Any], folder: str) -> Staged:
+def _from_json(data: list[Any], chunk: Chunk, folder: str) -> Staged:
+    """The chunk may have had another number then."""
     place, rows, tally, size = data
     pieces = []
     for name, split, records, raw_bytes, blocks, index, ids in rows:
@@ -232,4 +241,9 @@ def _from_json(data: list[Any], folder: str) -> Staged:
                 split, records, raw_bytes, Span(path, *blocks), Span(path, *index), ids and Span(path, *ids)
             )
         )
-    return Staged(Place(*place), tuple(pieces), Tally.from_json(tally), size)
+    return Staged(
+        Place(*place)._replace(chunk=chunk.number, last_chunk=chunk.last),
+        tuple(pieces),
+        Tally.from_json(tally),
+        size,
+    )

@@ -1,11 +1,11 @@
 """What is known of some records besides their bytes. Tallies add up in any order."""
 
-import base64
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from tfshard.core.base.features import Feature, Features, merge_features
+from tfshard.core.dataset.pieces import Span
 
 RejectRow = dict[str, Any]
 """One line of rejected.jsonl."""
@@ -18,7 +18,7 @@ class Tally:
     labels: For each split, how often each class id occurs.
     names: Each class id with each name that the records give it, where the source cannot say.
     features: None while there is no record.
-    accounts: Packed ledger accounts, where the job keeps a ledger.
+    accounts: Packed ledger accounts, where the job keeps a ledger. Once staged, where they lie.
     """
 
     records: int = 0
@@ -28,7 +28,7 @@ class Tally:
     warnings: set[str] = field(default_factory=set)
     labels: dict[str, Counter[int]] = field(default_factory=dict)
     features: Features | None = None
-    accounts: list[bytes] = field(default_factory=list)
+    accounts: list[bytes | Span] = field(default_factory=list)
     names: set[tuple[int, str]] = field(default_factory=set)
 
     def add(self, other: "Tally") -> None:
@@ -52,7 +52,6 @@ class Tally:
             "labels": {split: sorted(counts.items()) for split, counts in self.labels.items()},
             "features": features,
             "names": sorted(self.names),
-            "accounts": [base64.b64encode(packed).decode() for packed in self.accounts],
         }
 
     @classmethod
@@ -65,6 +64,6 @@ class Tally:
             set(data["warnings"]),
             {split: Counter(dict(counts)) for split, counts in data["labels"].items()},
             data["features"] and {name: Feature.from_json(each) for name, each in data["features"].items()},
-            [base64.b64decode(packed) for packed in data["accounts"]],
+            [Span(*span) for span in data["accounts"]],
             {(number, name) for number, name in data["names"]},
         )

@@ -1,15 +1,27 @@
-"""From what the user typed to the files that it means."""
+"""From what the user typed to the files that it means: all of them as a flow, and a sample to decide by."""
 
+import heapq
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from tfshard.core import storage
 from tfshard.core.base.errors import UsageError
+from tfshard.core.index.flow import Flow, More, Summary, joined, report
+from tfshard.core.index.local_flow import Workers, value_of
 from tfshard.core.index.splits import SPLIT_NAME
 from tfshard.core.storage import File
 from tfshard.core.storage.compression import is_hidden as is_hidden
+from tfshard.core.storage.patterns import split_glob
+
+SAMPLED_FILES = 4096
+# Of each extension, the sample also has this many of the largest files, and as many of the first.
+_OF_EACH_KIND = 4
+_MOST_KINDS = 200
 
 
 class NoSource(UsageError):
@@ -38,7 +50,10 @@ class Listing:
 
     Attributes:
         root: The folder that the files' names are relative to.
-        files: In name order. Empty for a Python value.
+        files: In name order; a sample, if `more` is not 0. Empty for a Python value.
+        more: How many other files it has, at the least.
+        target: What the user typed.
+        pattern: What the names must match, for a glob; `depth` is how many levels of folders that spans.
         is_file: The location named one file, and was neither a folder nor a glob.
         hidden: How many hidden and system files were left out.
         value: The Python value, or None.
@@ -52,25 +67,199 @@ class Listing:
     hidden: int = 0
     value: Any = None
     shadowed: Sequence[File] = ()
+    more: int = 0
+    target: str = ""
+    pattern: re.Pattern[str] | None = None
+    depth: int | None = None
+
+    @property
+    def is_walked(self) -> bool:
+        return self.value is None and not self.is_file
+
+    def holds(self, path: str) -> bool:
+        """Whether the location means this file, or an archive that has it."""
+        if self.is_file:
+            return f"{path}/".startswith(f"{self.files[0].path}/")
+        below = path.removeprefix(f"{self.root}/")
+        return self.is_walked and below != path and bool(not self.pattern or self.pattern.fullmatch(below))
+
+    def covers(self, folder: str) -> bool:
+        """Whether listing the location finds every file of this folder."""
+        return self.is_walked and not self.pattern and f"{folder}/".startswith(f"{self.root}/")
+
+
+class FileBatch(NamedTuple):
+    """Some files of the location at `source`, in any order."""
+
+    source: int
+    files: list[File]
+    hidden: Sequence[File] = ()
+
+
+@dataclass(frozen=True)
+class Listed:
+    """Some locations, listed once.
+
+    Attributes:
+        places: What each is, with its files unless it is a folder or a glob.
+        files: A kept flow.
+        sample: The same on every runner. Files that differ only in their extension are sampled together.
+    """
+
+    places: Summary[list[Listing]]
+    files: Flow[FileBatch]
+    sample: Summary[list[Listing]]
+
+    @classmethod
+    def of(cls, places: Summary[list[Listing]], files: Flow[FileBatch]) -> "Listed":
+        kept = files.kept()
+        return cls(places, kept, kept.map(_sampled).summary(_merged).map(_listings, places))
+
+    def whole(self) -> Summary[list[Listing]]:
+        """Every file in one place, for a source whose files are few beside its records."""
+        return self.files.map(lambda batch: [[batch]]).summary(joined).map(_whole, self.places)
+
+
+class _Sample(NamedTuple):
+    files: int
+    hidden: int
+    spread: list[tuple[int, str, File]]
+    rare: dict[str, list[File]]
+
+
+def locate(location: Location) -> Listing:
+    """Tells a file, a folder, a glob and a Python value apart. Nothing is listed."""
+    path, split = location.target, location.split
+    if not isinstance(path, str):
+        return Listing(split, value=_as_arrow(path))
+    if file := storage.stat(path):
+        return Listing(split, storage.parent(file.path), [file], is_file=True, target=path)
+    if storage.is_folder(path):
+        return Listing(split, storage.absolute(path), target=path)
+    if not storage.is_glob(path):
+        raise NoSource(f"{path} does not exist. Check the path of the source.")
+    root, pattern, depth = split_glob(path, storage.is_folder)
+    place = Listing(split, storage.absolute(root), target=path, pattern=pattern, depth=depth)
+    if not storage.is_folder(root):
+        raise _empty(place)
+    return place
+
+
+def list_places(places: Summary[list[Listing]], skip: Sequence[str] = ()) -> Listed:
+    """Has the workers list them, without going into the folders in `skip`."""
+
+    def starts(listings: list[Listing]) -> Iterator[Any]:
+        for source, place in enumerate(listings):
+            if place.files:
+                yield FileBatch(source, list(place.files))
+            elif place.is_walked:
+                yield source, place.pattern, storage.partition_of(place.root, skip, place.depth)
+
+    return Listed.of(places, places.flow(starts).expand(_scanned))
+
+
+def glance_at(place: Listing, skip: Sequence[str] = ()) -> Listing:
+    """A sample that takes a bounded time, for a launcher. It is `Listed`'s own if it turns out to be everything."""
+    if place.files or not place.is_walked:
+        return place
+    files, complete = storage.sample(place.root, skip, place.depth)
+    batch = _batch(0, place.pattern, files)
+    if not (complete or batch.files):
+        return replace(place, more=1)
+    (listing,) = _listings(_merged(_sampled(batch)), [place])
+    return listing if complete else replace(listing, more=listing.more + 1)
 
 
 def list_location(location: Location, skip: Sequence[str] = ()) -> Listing:
-    """Lists a file, folder or glob, without going into the folders in `skip`."""
-    if not isinstance(location.target, str):
-        return Listing(location.split, value=_as_arrow(location.target))
-    path = location.target
-    if file := storage.stat(path):
-        return Listing(location.split, storage.parent(file.path), [file], is_file=True)
-    if storage.is_folder(path):
-        root, found = storage.absolute(path), storage.walk(path, skip)
-    elif storage.is_glob(path):
-        root, found = storage.glob(path, skip)
-    else:
-        raise NoSource(f"{path} does not exist. Check the path of the source.")
-    files = [file for file in found if not is_hidden(file.name)]
-    if not files:
-        raise NoSource(f"there are no files in {path}. Check the path of the source.")
-    return Listing(location.split, root, files, hidden=len(found) - len(files))
+    return value_of(list_places(Workers().known([locate(location)]), skip).whole())[0]
+
+
+def _scanned(task: Any) -> Iterator[FileBatch | More[Any]]:
+    if isinstance(task, FileBatch):
+        yield task
+        return
+    source, pattern, partition = task
+    for found in storage.scan(partition):
+        if isinstance(found, list):
+            report("files listed", len(found))
+            yield _batch(source, pattern, found)
+        else:
+            yield More((source, pattern, found))
+
+
+def _batch(source: int, pattern: re.Pattern[str] | None, files: list[File]) -> FileBatch:
+    shown: list[File] = []
+    hidden: list[File] = []
+    for file in files:
+        if pattern is None or pattern.fullmatch(file.name):
+            (hidden if is_hidden(file.name) else shown).append(file)
+    return FileBatch(source, shown, hidden)
+
+
+def _sampled(batch: FileBatch) -> list[dict[int, _Sample]]:
+    spread, rare = [], defaultdict(list)
+    for file in batch.files:
+        stem, _, extension = file.name.rpartition("/")[2].partition(".")
+        spread.append((zlib.crc32(stem.encode("utf-8", "surrogateescape")), file.name, file))
+        if (kind := extension.rpartition(".")[2].lower()).isalpha():
+            rare[kind].append(file)
+    return [{batch.source: _trimmed(_Sample(len(batch.files), len(batch.hidden), spread, rare))}]
+
+
+def _merged(parts: list[dict[int, _Sample]]) -> dict[int, _Sample]:
+    by_source = defaultdict(list)
+    for part in parts:
+        for source, sample in part.items():
+            by_source[source].append(sample)
+    return {source: own[0] if len(own) == 1 else _trimmed(_added(own)) for source, own in by_source.items()}
+
+
+def _added(samples: list[_Sample]) -> _Sample:
+    rare: dict[str, list[File]] = defaultdict(list)
+    for sample in samples:
+        for kind, own in sample.rare.items():
+            rare[kind] += own
+    files, hidden = sum(each.files for each in samples), sum(each.hidden for each in samples)
+    return _Sample(files, hidden, joined([each.spread for each in samples]), rare)
+
+
+def _trimmed(sample: _Sample) -> _Sample:
+    def few(files: list[File]) -> list[File]:
+        largest = heapq.nsmallest(_OF_EACH_KIND, files, lambda file: (-file.size, file.name))
+        return list({*largest, *heapq.nsmallest(_OF_EACH_KIND, files, lambda file: file.name)})
+
+    rare = {kind: few(sample.rare[kind]) for kind in sorted(sample.rare)[:_MOST_KINDS]}
+    return sample._replace(spread=sorted(sample.spread)[:SAMPLED_FILES], rare=rare)
+
+
+def _listings(samples: dict[int, _Sample], places: list[Listing]) -> list[Listing]:
+    def listing(place: Listing, sample: _Sample) -> Listing:
+        files = {file for *_, file in sample.spread}.union(*sample.rare.values())
+        return _filled(place, list(files), sample.hidden, sample.files - len(files))
+
+    return [listing(place, samples.get(at, _Sample(0, 0, [], {}))) for at, place in enumerate(places)]
+
+
+def _whole(batches: list[FileBatch], places: list[Listing]) -> list[Listing]:
+    own = defaultdict(list)
+    for batch in batches:
+        own[batch.source].append(batch)
+    return [
+        _filled(place, joined([each.files for each in own[at]]), sum(len(each.hidden) for each in own[at]), 0)
+        for at, place in enumerate(places)
+    ]
+
+
+def _filled(place: Listing, files: list[File], hidden: int, more: int) -> Listing:
+    if not files and place.value is None:
+        raise _empty(place)
+    return replace(
+        place, files=sorted(files, key=lambda file: file.name), hidden=place.hidden + hidden, more=more
+    )
+
+
+def _empty(place: Listing) -> NoSource:
+    return NoSource(f"there are no files in {place.target}. Check the path of the source.")
 
 
 def _as_arrow(value: Any) -> Any:

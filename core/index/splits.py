@@ -2,15 +2,18 @@
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.base.hashing import Hashes, salted
 from tfshard.core.base.settings import Settings, option, parse_pairs
+from tfshard.core.index.flow import Flow, Summary, joined
 from tfshard.core.records.batch import Assignment
 
 DEFAULT_SPLIT = "train"
@@ -97,9 +100,57 @@ class SplitOptions(Settings):
             shares.update({fold_name(fold): each for fold in range(self.folds)})
         return tuple(sorted(shares.items()))
 
+    def check_divides(self, named: Collection[str | None]) -> None:
+        """`named` are the splits that a source's inputs have of their own."""
+        if self.divides(None) and not any(map(self.divides, named)):
+            found = ", ".join(sorted(map(str, named)))
+            raise UsageError(f"--split and --folds divide the split train, and the source has only {found}.")
+
     def divides(self, named: str | None) -> bool:
         """Whether inputs of the split `named` need their keys hashed."""
         return named in (None, DEFAULT_SPLIT) and len(self.shares) > 1
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """Puts inputs into splits, a batch at a time."""
+
+    options: SplitOptions
+    hashes: Hashes | None = None
+    codes: NDArray[np.int32] | None = None
+
+    def __call__(self, named: Assignment, keys: Hashes, strata: Hashes | None = None) -> Assignment:
+        """Args:
+        named: The split that the source gives to each input; train for those that may be divided.
+        keys: The hash of each one's group.
+        strata: The hash of each one's class, for --stratify.
+        """
+        splits = assign(replace(self.options, stratify=False), len(keys), keys, named)
+        if self.hashes is not None and self.codes is not None and DEFAULT_SPLIT in named.names:
+            free = named.codes == named.names.index(DEFAULT_SPLIT)
+            splits.codes[free] = self.codes[np.searchsorted(self.hashes, keys[free])]
+        return splits
+
+
+def fit_splitter(options: SplitOptions, start: Summary[Any], inputs: Flow[pa.Table]) -> Summary[Splitter]:
+    """Only --stratify runs `inputs`.
+
+    Args:
+        inputs: Those that may be divided: the `hash` of each one's group, its `stratum`, and its `order`.
+    """
+    if not options.stratify:
+        return start.map(lambda _: Splitter(options))
+
+    def fitted(tables: list[pa.Table]) -> Splitter:
+        if not tables:
+            return Splitter(options)
+        table = pa.concat_tables(tables).sort_by("order")
+        keys = table["hash"].to_numpy()
+        codes = assign(options, len(keys), keys, None, table["stratum"].to_numpy()).codes
+        hashes, first = np.unique(keys, return_index=True)
+        return Splitter(options, hashes, codes[first])
+
+    return inputs.map(lambda table: [[table]]).summary(joined).map(fitted)
 
 
 def assign(

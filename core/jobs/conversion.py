@@ -14,17 +14,19 @@ from tfshard.core.dataset.chunks import Encoded
 from tfshard.core.dataset.labels import count_labels, names_in, one_name_each
 from tfshard.core.dataset.rejects import reject_row
 from tfshard.core.dataset.tally import Tally
+from tfshard.core.jobs.planning import OpenSource
+from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.records.batch import Assignment, Batch, Ref
 from tfshard.core.records.encoder import encode, features_of
 from tfshard.core.records.from_dicts import to_arrow
 from tfshard.core.records.storable import to_storable
-from tfshard.core.sources.source import Reader, Source
+from tfshard.core.sources.source import Reader
 from tfshard.core.steps.step import Step
 
 
-def converted(source: Source, steps: Sequence[Step], refs: Sequence[Ref]) -> Iterator[Batch]:
+def converted(source: OpenSource, recipe: Recipe, refs: Sequence[Ref]) -> Iterator[Batch]:
     """Reads some refs and runs the steps, in this thread."""
-    chain = source.chain(steps)
+    chain = source.chain(recipe)
     with ExitStack() as stack:
         for step in chain:
             step.start(1)
@@ -91,19 +93,27 @@ class Encoding:
 
 @dataclass(frozen=True)
 class Accounted:
-    """Keeps the ledger for a reader of records that are already encoded."""
+    """Keeps the ledger where `Encoding` does not: for records that are already encoded, and for refs with no input."""
 
     reader: Reader
+    encoded: bool
 
-    def __call__(self, refs: Sequence[Ref]) -> Iterator[Encoded]:
-        for ref in refs:
-            for batch in self.reader([ref]):
-                assert isinstance(batch, Encoded)
-                account = ledger.blank_accounts([ref])
-                for outcome in ledger.OUTCOMES:
-                    account[outcome] = batch.tally.inputs[outcome]
-                batch.tally.accounts.append(ledger.pack_accounts(account))
-                yield replace(batch, ids=np.repeat(account["id"], len(batch.records)))
+    def __call__(self, refs: Sequence[Ref]) -> Iterator[Batch | Encoded]:
+        if self.encoded:
+            yield from (batch for ref in refs for batch in self._accounted(ref))
+        else:
+            yield from self.reader(refs)
+        # Without an account, a ref would look new every night.
+        yield Encoded.of(Tally(accounts=[ledger.pack_accounts(ledger.blank_accounts(refs))]))
+
+    def _accounted(self, ref: Ref) -> Iterator[Encoded]:
+        for batch in self.reader([ref]):
+            assert isinstance(batch, Encoded)
+            account = ledger.blank_accounts([ref])
+            for outcome in ledger.OUTCOMES:
+                account[outcome] = batch.tally.inputs[outcome]
+            batch.tally.accounts.append(ledger.pack_accounts(account))
+            yield replace(batch, ids=np.repeat(account["id"], len(batch.records)))
 
 
 def _features(batch: Batch) -> Features:

@@ -2,25 +2,25 @@
 
 import functools
 import importlib.metadata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tfshard.core import storage
 from tfshard.core.base.hashing import digest
-from tfshard.core.dataset.chunks import Plan
+from tfshard.core.dataset.chunks import Chunk
 from tfshard.core.dataset.commit import Claim
 from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.draft import Outline
 from tfshard.core.dataset.manifest import Manifest
+from tfshard.core.dataset.plan import Branch, Plan
 from tfshard.core.dataset.scratch import Scratch
 from tfshard.core.dataset.shuffle import segment_count
+from tfshard.core.index.flow import Flow, Summary
 from tfshard.core.jobs.closing import closing_steps, labelling_of
 from tfshard.core.jobs.conversion import Accounted, Encoding
 from tfshard.core.jobs.recipe import Recipe
-from tfshard.core.records.batch import Ref
-from tfshard.core.sources.source import Reader, Source
-from tfshard.core.steps.image.chain import prepared
+from tfshard.core.sources.source import Contents, Index, SourceInfo
 from tfshard.core.steps.step import Step
 
 LAYOUT_OPTIONS = ("shards", "shard_size", "equal_shards")
@@ -31,34 +31,28 @@ SHAPING_LIBRARIES = ("deflate", "isal", "numpy", "opencv-python-headless", "pill
 
 
 @dataclass(frozen=True)
-class Branch:
-    """One feed of records. Without an `encoding`, its reader gives records that are already encoded."""
-
-    plan: Plan
-    reader: Reader
-    steps: Sequence[Step] = ()
-    encoding: Encoding | None = None
+class Planned:
+    plan: Summary[Plan]
+    chunks: Flow[Chunk]
 
 
 @dataclass(frozen=True)
 class Job:
     """Attributes:
     name: The command that made it.
+    planned: What was planned here, or how a cluster's workers are to plan it.
+    steps: The user's.
     verify: Read each shard back before the commit.
-    then: Runs on a worker after the commit, perhaps twice.
+    then: Runs on a worker after the commit, perhaps twice. It gets None if there was nothing to write.
     """
 
     name: str
-    branches: Sequence[Branch]
-    outline: Outline
+    planned: Planned | Callable[[Callable[[Any], Summary[Any]]], Planned]
+    steps: Sequence[Step]
     context: JobContext
     claim: Claim
     verify: bool = False
-    then: Callable[[Manifest], None] | None = None
-
-    @property
-    def size(self) -> int:
-        return sum(branch.plan.size for branch in self.branches)
+    then: Callable[[Manifest | None], None] | None = None
 
 
 def context_of(recipe: Recipe, output: str, *, ledger: bool = False) -> JobContext:
@@ -77,35 +71,40 @@ def is_repeatable(recipe: Recipe) -> bool:
     return on_disk and all(step.repeatable for step in recipe.steps)
 
 
+def shaping_of(recipe: Recipe) -> str | None:
+    """Hashes what shapes the records besides the source; None if that cannot be known."""
+    return digest(shaping_options(recipe), library_versions()) if is_repeatable(recipe) else None
+
+
 def branch_of(
-    source: Source,
-    recipe: Recipe,
-    context: JobContext,
-    *,
-    refs: Callable[[], Iterable[Ref]] | None = None,
-    size: int | None = None,
-    shuffle: bool = False,
+    contents: Contents, recipe: Recipe, shaping: str | None, size: int, *, ledger: bool = False
 ) -> Branch:
-    """Branch 0 of a job: all of a source, or the given `refs` of it."""
-    info = source.info
-    size = info.size if size is None else size
-    facts = shaping_options(recipe), info.format, dict(info.resolved), info.classes.id_of, context.ledger
-    identity = digest(facts, library_versions()) if is_repeatable(recipe) else None
-    segments = segment_count(size) if shuffle or info.shuffle_records else 0
-    plan = Plan(refs or source.refs, size, identity, segments=segments)
-    if info.encoded:
-        return Branch(plan, Accounted(source.reader) if context.ledger else source.reader)
+    """Branch 0 of a job, which converts `size` bytes of its source."""
+    info = contents.info
+    identity = shaping and digest(shaping, info.format, dict(info.resolved), info.classes.id_of, ledger)
     labelling = labelling_of(info, recipe)
-    encoding = Encoding(info.unit, labelling.label, context.ledger, labelling.from_records)
-    return Branch(plan, source.reader, chain_of(source, recipe), encoding)
+    return Branch(
+        Accounted(contents.reader, info.encoded) if ledger else contents.reader,
+        size,
+        identity,
+        segment_count(size) if info.shuffle_records else 0,
+        closing_steps(contents.closing_steps, info, recipe),
+        Encoding(info.unit, labelling.label, ledger, labelling.from_records),
+    )
 
 
-def chain_of(source: Source, recipe: Recipe) -> tuple[Step, ...]:
-    return *prepared(recipe.steps, recipe.pictures), *closing_steps(source.chain(()), source.info, recipe)
+def plan_of(index: Index, contents: Summary[Contents], recipe: Recipe) -> Planned:
+    """Of a job that converts all of its source."""
+    shaping = shaping_of(recipe)
+    plan = contents.map(
+        lambda each: Plan(
+            {0: branch_of(each, recipe, shaping, each.info.size)}, outline_of(each.info, recipe)
+        )
+    )
+    return Planned(plan, index.chunks().map(lambda cut, plan: plan.chunks(cut, 0), plan))
 
 
-def outline_of(source: Source, recipe: Recipe, run: Mapping[str, Any] | None = None) -> Outline:
-    info = source.info
+def outline_of(info: SourceInfo, recipe: Recipe, run: Mapping[str, Any] | None = None) -> Outline:
     divided = recipe.splits.split or recipe.splits.folds
     return Outline(
         recipe=recipe.to_json(),

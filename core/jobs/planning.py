@@ -1,11 +1,115 @@
-"""From a recipe to its source."""
+"""From a recipe to the index of its source: here, or on a cluster's workers if the source is large."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.units import counted
+from tfshard.core.index.classes import doubts_about
+from tfshard.core.index.flow import Summary
+from tfshard.core.index.listing import Listed, Listing, glance_at, list_places
+from tfshard.core.index.local_flow import Workers, items_of, value_of
+from tfshard.core.jobs.closing import closing_steps
 from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.records.batch import Ref
 from tfshard.core.sources import python, registry
-from tfshard.core.sources.source import Source
+from tfshard.core.sources.source import Contents, Index, Reader, Source, SourceInfo
+from tfshard.core.steps.image.chain import prepared
+from tfshard.core.steps.step import Step
+from tfshard.core.storage.reader_cache import close_cursors
+
+T = TypeVar("T")
+Start = Callable[[T], Summary[T]]
+"""Makes a summary of a known value, on whichever workers are to plan."""
+
+# A launcher plans a source that its sample has covered and that is no larger than this, and so can refuse it at once.
+SMALL_SOURCE_BYTES = 32_000_000
 
 
-def open_source(recipe: Recipe) -> Source:
-    return registry.open_source(replace(recipe, sources=python.held(recipe.sources)).for_source())
+@dataclass(frozen=True)
+class Survey:
+    """A source whose kind is known.
+
+    Attributes:
+        places: Its locations.
+        listed: Their files, if they were listed here; otherwise a cluster will list them.
+    """
+
+    source: Source
+    places: list[Listing]
+    listed: Listed | None
+
+    @classmethod
+    def of(cls, recipe: Recipe, workers: Workers, *, on_cluster: bool = False) -> "Survey":
+        settings = replace(recipe, sources=python.held(recipe.sources)).for_source()
+        registry.check_format(settings.source.format)
+        places = list(map(registry.place_of, settings.sources))
+        listed = None
+        if on_cluster and all(place.value is None for place in places):
+            sample = [glance_at(place, settings.written) for place in places]
+            size = sum(file.size for listing in sample for file in listing.files)
+            if any(listing.more for listing in sample) or size > SMALL_SOURCE_BYTES:
+                source = registry.source_of(sample, settings)
+                source.check(sample)
+                return cls(source, places, None)
+        listed = list_places(workers.known(places), settings.written)
+        return cls(registry.source_of(value_of(listed.sample), settings), places, listed)
+
+    def index(self, start: Start[Any], hints: Sequence[Any] = ()) -> tuple[Index, Summary[Contents]]:
+        source, listed = self.source, self.listed
+        if listed is None:
+            listed = list_places(start(self.places), source.settings.written)
+            if source.settings.source.format is None:
+                listed = replace(listed, sample=listed.sample.map(lambda each: _confirmed(each, source)))
+        try:
+            index = source.index(listed, hints)
+            return index, index.contents.map(_with_remarks, listed.sample)
+        finally:
+            close_cursors()
+
+
+def _confirmed(sample: list[Listing], source: Source) -> list[Listing]:
+    if (found := registry.detect(sample, source.settings)) != source.format:
+        raise UsageError(
+            f"a part of the source looked like {source.format}, and the whole looks like {found}. "
+            "Say which it is with --format."
+        )
+    return sample
+
+
+def _with_remarks(contents: Contents, sample: list[Listing]) -> Contents:
+    info, hidden = contents.info, sum(listing.hidden for listing in sample)
+    notes = [f"left out {counted(hidden, 'hidden or system file')}"] * bool(hidden)
+    warnings = (*info.warnings, *doubts_about(info.classes))
+    return replace(contents, info=replace(info, notes=(*info.notes, *notes), warnings=warnings))
+
+
+class OpenSource:
+    """A source that has been planned here, to be read without a pipeline."""
+
+    def __init__(self, survey: Survey, workers: Workers, hints: Sequence[Any] = ()) -> None:
+        self._survey, self._workers, self._hints = survey, workers, hints
+        self._index, contents = survey.index(workers.known, hints)
+        self._contents = value_of(contents)
+        self.info: SourceInfo = self._contents.info
+        self.reader: Reader = self._contents.reader
+
+    def refs(self) -> Iterator[Ref]:
+        return (ref for chunk in items_of(self._index.chunks()) for ref in chunk.refs)
+
+    def chain(self, recipe: Recipe) -> Sequence[Step]:
+        closing = closing_steps(self._contents.closing_steps, self.info, recipe)
+        return (*prepared(recipe.steps, recipe.pictures), *closing)
+
+    def revised(self, hint: Any) -> "OpenSource":
+        return OpenSource(self._survey, self._workers, (*self._hints, hint))
+
+
+def workers_of(recipe: Recipe) -> Workers:
+    return Workers(recipe.run.worker_count, recipe.run.spill_folder)
+
+
+def open_source(recipe: Recipe) -> OpenSource:
+    workers = workers_of(recipe)
+    return OpenSource(Survey.of(recipe, workers), workers)

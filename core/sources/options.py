@@ -16,6 +16,8 @@ from tfshard.core.sources.images.options import ImageSourceOptions
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.steps.step import Step
 
+SPLIT_COLUMNS = ("--split-column", "--key")
+
 
 def _parse_classes(value: Any) -> tuple[str, ...]:
     if isinstance(value, Mapping | Set):
@@ -75,3 +77,9 @@ class SourceSettings:
     written: tuple[str, ...]
     output: str | None
     compression: Compression
+
+    def given(self) -> list[str]:
+        """The flags that were given, of those that not every source takes."""
+        groups = self.source, self.tables, self.images, self.pictures, self.detection
+        columns = [flag for flag in self.splits.given() if flag in SPLIT_COLUMNS]
+        return [flag for group in groups for flag in group.given() if flag != "--format"] + columns

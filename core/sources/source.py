@@ -1,15 +1,18 @@
 """What every source has in common."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
-from tfshard.core.dataset.chunks import Encoded
-from tfshard.core.dataset.ledger import ref_id
+import pyarrow as pa
+
+from tfshard.core.dataset.chunks import Encoded, RefChunk
 from tfshard.core.dataset.tally import Tally
 from tfshard.core.index.classes import Classes
+from tfshard.core.index.flow import Flow, Summary
+from tfshard.core.index.listing import Listed, Listing
 from tfshard.core.records.batch import Batch, Ref
+from tfshard.core.sources.options import SourceSettings
 from tfshard.core.steps.step import Step
 
 Reader = Callable[[Sequence[Ref]], Iterator[Batch] | Iterator[Encoded]]
@@ -54,28 +57,59 @@ class SourceInfo:
     carried: Tally = field(default_factory=Tally)
 
 
-class Source(ABC):
-    """An opened source. It pickles, because on a cluster a worker calls `refs`."""
+@dataclass(frozen=True)
+class Contents:
+    """`closing_steps` run after the user's own, and turn what the reader gave into features."""
 
     info: SourceInfo
     reader: Reader
+    closing_steps: tuple[Step, ...] = ()
 
-    @abstractmethod
-    def refs(self) -> Iterator[Ref]:
-        """Every ref in output order, with --limit applied. Locally, workers read while this still runs."""
 
-    def chain(self, steps: Sequence[Step]) -> Sequence[Step]:
-        """The user's steps with those that this kind of source needs before and after them."""
-        return steps
+class Index(Protocol):
+    """A source that the workers have scanned."""
 
-    def revised(self, hint: Any) -> "Source":
-        """This source, corrected by the hint of a SchemaWidened or by an earlier night's `info.resolved`."""
-        return self
+    @property
+    def contents(self) -> Summary[Contents]: ...
 
-    def origins(self) -> Iterator[Ref]:
-        """One ref for each key, found without reading any data."""
-        return self.refs()
+    def origins(self) -> Flow[pa.Table]:
+        """Rows of `ROW`, one for each key, with its ledger `id` as one more column."""
 
-    def refs_of(self, ids: Container[int]) -> Iterator[Ref]:
-        """The refs that have one of these ledger ids."""
-        return (ref for ref in self.refs() if ref_id(ref) in ids)
+    def chunks(self, only: Flow[pa.Table] | None = None) -> Flow[RefChunk]:
+        """Of all the source, or of `only` some rows of `origins`."""
+
+
+class Source(Protocol):
+    """A kind of source: it finds and reads. Derive from `ItemSource` or `RangeSource`, which do the rest.
+
+    It travels inside the functions of a flow, so it holds nothing but its format and its settings.
+    """
+
+    formats: ClassVar[tuple[str, ...]]
+    format: str
+    settings: SourceSettings
+
+    def __init__(self, format: str, settings: SourceSettings) -> None:
+        self.format, self.settings = format, settings
+
+    @classmethod
+    def detect(cls, listings: Sequence[Listing], settings: SourceSettings) -> str | None:
+        """Which of its `formats` a sample looks like, if any."""
+
+    @property
+    def description(self) -> str:
+        """Completes "--flag does not apply to ..."."""
+
+    def options(self) -> Collection[str]:
+        """The flags that it takes, of those that say how to read. Any other is refused."""
+
+    def advice(self, flag: str) -> str:
+        """What to do about a flag that it does not take."""
+        return "Leave it out."
+
+    def check(self, listings: Sequence[Listing]) -> None:
+        """Raises what a sample shows to be wrong already, before a job is sent to a cluster."""
+        return
+
+    def index(self, listed: Listed, hints: Sequence[Any] = ()) -> Index:
+        """Builds flows and nothing else. `hints` are those of SchemaWidened, or an earlier night's `resolved`."""

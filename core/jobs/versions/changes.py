@@ -1,46 +1,60 @@
 """What tonight's source and recipe have that the latest version lacks, and the other way round."""
 
 import json
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from tfshard.core.base.hashing import Hashes, digest, hash_text
+from tfshard.core.base.hashing import Hashes, digest
 from tfshard.core.dataset import ledger
+from tfshard.core.index.flow import HASH, Flow, Summary
+from tfshard.core.index.items import ORIGIN
 from tfshard.core.jobs.job import LAYOUT_OPTIONS, is_repeatable
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.jobs.versions.version import Version
-from tfshard.core.sources.source import Source
+from tfshard.core.sources.source import Contents, Index, SourceInfo
+
+_JOINED = pa.schema([*ORIGIN, *((outcome, pa.uint64()) for outcome in ledger.OUTCOMES)])
+"""Tonight's rows have no outcomes, and the ledger's have no size."""
 
 
 @dataclass(frozen=True)
 class Changes:
     """Attributes:
-    new: Blank accounts of the refs to convert, whose sizes add up to `new_size`.
-    kept: The accounts of the refs whose records are copied from the parent.
-    dropped: The ids of the parent's other refs.
+    new: How many refs are to be converted; their sizes add up to `new_size`.
+    kept: How many keep their records, and `kept_inputs` how many inputs those had.
+    dropped: The ids of the parent's other refs, sorted. Empty if nothing is kept.
     counts: How many keys were `added`, `changed`, `removed` and left `unchanged`.
     rebuild: Why nothing can be kept, if that is so.
     relaid: What else calls for a new version, if anything does.
+    name: Hashes tonight's refs.
     """
 
-    new: ledger.Accounts
+    new: int
     new_size: int
-    kept: ledger.Accounts
+    kept: int
+    kept_inputs: int
     dropped: Hashes
     counts: Mapping[str, int]
     rebuild: str | None
     relaid: str | None
+    name: str
 
     @property
     def any(self) -> bool:
-        return bool(len(self.new) or len(self.dropped) or self.rebuild or self.relaid)
+        return bool(self.new or len(self.dropped) or self.rebuild or self.relaid)
 
-    @property
-    def name(self) -> str:
-        return digest(np.sort(self.new["id"]).tobytes().hex(), np.sort(self.dropped).tobytes().hex())
+
+class _Difference(NamedTuple):
+    """`retried` are the ids of unchanged refs that were rejected whole."""
+
+    counts: Counter[str]
+    gone: Hashes
+    retried: Hashes
 
 
 def changed_options(recipe: Recipe, parent: Version) -> list[str]:
@@ -48,36 +62,103 @@ def changed_options(recipe: Recipe, parent: Version) -> list[str]:
     return sorted(key for key in now.keys() | before.keys() if now.get(key) != before.get(key))
 
 
-def find_changes(source: Source, recipe: Recipe, parent: Version | None, forced: bool) -> Changes:
-    rows = np.fromiter(
-        ((ledger.ref_id(ref), hash_text(ref.key), ref.size) for ref in source.origins()),
-        np.dtype((np.uint64, 3)),
-    )
-    now = np.zeros(len(rows), ledger.ACCOUNT)
-    now["id"], now["key"] = rows[:, 0], rows[:, 1]
-    rebuild = "--rebuild was given" if forced else _why_rebuild(source, recipe, parent)
-    before = now[:0] if parent is None or forced else parent.accounts()
-    is_new, stays = ~np.isin(now["id"], before["id"]), np.isin(before["id"], now["id"])
-    changed = int(np.isin(now["key"][is_new], before["key"]).sum())
-    counts = {
-        "added": int(is_new.sum()) - changed,
-        "changed": changed,
-        "removed": int((~np.isin(before["key"], now["key"])).sum()),
-        "unchanged": int((~is_new).sum()),
-    }
-    if rebuild:
-        stays[:] = False
-    elif is_new.any() or not stays.all():
+def find_changes(
+    index: Index, contents: Summary[Contents], recipe: Recipe, parent: Version | None, forced: bool
+) -> tuple[Summary[Changes], Flow[pa.Table]]:
+    """With the rows to convert. The index and the ledger are joined by key."""
+    before = contents.flow(lambda _: map(_ledger_rows, parent.accounts() if parent and not forced else ()))
+    rows = index.origins().map(lambda table: [_padded(table)]).plus(before).grouped()
+
+    def changes(found: _Difference, own: Contents) -> Changes:
+        counts = found.counts
+        rebuild = "--rebuild was given" if forced else _why_rebuild(own.info, recipe, parent)
+        relaid = None if rebuild or parent is None else _why_relaid(own.info, recipe, parent)
+        facts = {name: counts[name] for name in ("added", "changed", "removed", "unchanged")}
+        new, name = counts["added"] + counts["changed"], digest(counts["ids"] % 2**64, sorted(facts.items()))
+        if rebuild:
+            everything = new + counts["unchanged"]
+            return Changes(everything, own.info.size, 0, 0, found.gone[:0], facts, rebuild, None, name)
         # What was rejected whole may have been mended in a way that no fingerprint shows, as by chmod.
-        stays &= (before["converted"] > 0) | (before["rejected"] == 0)
-    is_new = ~np.isin(now["id"], before["id"][stays])
-    relaid = None if rebuild or parent is None else _why_relaid(source, recipe, parent)
-    return Changes(
-        now[is_new], int(rows[is_new, 2].sum()), before[stays], before["id"][~stays], counts, rebuild, relaid
+        again = int(new > 0 or len(found.gone) > 0)
+        return Changes(
+            new + again * len(found.retried),
+            counts["new bytes"] + again * counts["retried bytes"],
+            counts["unchanged"] - again * len(found.retried),
+            counts["unchanged inputs"] - again * counts["retried inputs"],
+            np.sort(np.concatenate([found.gone, *[found.retried] * again])),
+            facts,
+            None,
+            relaid,
+            name,
+        )
+
+    found = rows.map(_difference).summary(_added).map(changes, contents)
+    return found, rows.map(_to_convert, found)
+
+
+def is_among(ids: Hashes, sorted_ids: Hashes) -> Any:
+    """Unlike `np.isin`, it does not sort the second again."""
+    return np.searchsorted(sorted_ids, ids, "right") > np.searchsorted(sorted_ids, ids)
+
+
+def _padded(table: pa.Table) -> pa.Table:
+    names = table.column_names
+    columns = [table[f.name] if f.name in names else pa.nulls(len(table), f.type) for f in _JOINED]
+    return pa.table(columns, schema=_JOINED)
+
+
+def _ledger_rows(accounts: ledger.Accounts) -> pa.Table:
+    columns = {name: np.ascontiguousarray(accounts[name]) for name in ("id", *ledger.OUTCOMES)}
+    return _padded(pa.table({HASH: np.ascontiguousarray(accounts["key"]), **columns}))
+
+
+def _sides(rows: pa.Table) -> tuple[pa.Table, pa.Table]:
+    return rows.filter(rows["size"].is_valid()), rows.filter(rows["size"].is_null())
+
+
+def _difference(rows: pa.Table) -> Iterator[_Difference]:
+    now, before = (
+        {name: side[name].to_numpy() for name in (HASH, "id", *own)}
+        for side, own in zip(_sides(rows), (["size"], ledger.OUTCOMES), strict=True)
+    )
+    is_new, stays = ~np.isin(now["id"], before["id"]), np.isin(before["id"], now["id"])
+    retried = stays & (before["converted"] == 0) & (before["rejected"] > 0)
+    changed = np.isin(now[HASH][is_new], before[HASH]).sum()
+    inputs = np.sum([before[outcome] for outcome in ledger.OUTCOMES], axis=0)
+    counts = {
+        "added": is_new.sum() - changed,
+        "changed": changed,
+        "removed": (~np.isin(before[HASH], now[HASH])).sum(),
+        "unchanged": (~is_new).sum(),
+        "new bytes": now["size"][is_new].sum(),
+        "retried bytes": now["size"][np.isin(now["id"], before["id"][retried])].sum(),
+        "unchanged inputs": inputs[stays].sum(),
+        "retried inputs": inputs[retried].sum(),
+        "ids": now["id"].sum(),
+    }
+    yield _Difference(
+        Counter({k: int(v) for k, v in counts.items()}), before["id"][~stays], before["id"][retried]
     )
 
 
-def _why_rebuild(source: Source, recipe: Recipe, parent: Version | None) -> str | None:
+def _added(parts: list[_Difference]) -> _Difference:
+    none = np.empty(0, np.uint64)
+    return _Difference(
+        sum((part.counts for part in parts), Counter()),
+        np.concatenate([none, *(part.gone for part in parts)]),
+        np.concatenate([none, *(part.retried for part in parts)]),
+    )
+
+
+def _to_convert(rows: pa.Table, changes: Changes) -> Iterator[pa.Table]:
+    now, before = _sides(rows)
+    ids = now["id"].to_numpy()
+    known = np.isin(ids, before["id"].to_numpy()) & ~is_among(ids, changes.dropped) & (not changes.rebuild)
+    if not known.all():
+        yield now.filter(~known).select(ORIGIN.names)
+
+
+def _why_rebuild(info: SourceInfo, recipe: Recipe, parent: Version | None) -> str | None:
     if parent is None:
         return "there is no version yet"
     if keys := [key for key in changed_options(recipe, parent) if key not in LAYOUT_OPTIONS]:
@@ -86,7 +167,7 @@ def _why_rebuild(source: Source, recipe: Recipe, parent: Version | None) -> str 
         return "a step of your own declares no version, so its earlier results cannot be trusted"
     if not parent.noted:
         return f"{parent.name} has lost its run statistics"
-    info, resolved = source.info, parent.noted["resolved"]
+    resolved = parent.noted["resolved"]
     if info.format != parent.run["format"]:
         return f"the source was {parent.run['format']} and is now {info.format}"
     now = _as_stored(dict(info.resolved))
@@ -98,10 +179,10 @@ def _why_rebuild(source: Source, recipe: Recipe, parent: Version | None) -> str 
     return None
 
 
-def _why_relaid(source: Source, recipe: Recipe, parent: Version) -> str | None:
+def _why_relaid(info: SourceInfo, recipe: Recipe, parent: Version) -> str | None:
     if keys := changed_options(recipe, parent):
         return f"the recipe changed: {', '.join(keys)}"
-    return "a class was added" if set(source.info.classes.ids) - set(parent.source_classes.ids) else None
+    return "a class was added" if set(info.classes.ids) - set(parent.source_classes.ids) else None
 
 
 def _as_stored(values: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The branch that brings a version's records into the next: clean blocks are copied, and the others filtered.
 
-The accounts come through it too, because a large source has too many of them for a job graph.
+Their accounts come through it too, a part at a time.
 """
 
 import itertools
@@ -21,15 +21,12 @@ from tfshard.core.dataset.pieces import PIECE_BYTES, Piece, shard_piece
 from tfshard.core.dataset.rejects import read_rejects
 from tfshard.core.dataset.tally import Tally
 from tfshard.core.index.classes import Classes
-from tfshard.core.jobs.versions.changes import Changes
+from tfshard.core.jobs.versions.changes import Changes, is_among
 from tfshard.core.jobs.versions.version import Version
 from tfshard.core.reading.parsing import to_arrow
 from tfshard.core.reading.recounting import recount
 from tfshard.core.records.batch import Assignment, Ref
 from tfshard.core.records.blocks import Codec
-
-# 8 MB of accounts, which any runner can carry as one element.
-_ACCOUNTS_AT_ONCE = 200_000
 
 
 class Filtered(NamedTuple):
@@ -52,42 +49,28 @@ class KeptRefs:
         return sum(shard.bytes for _, shard in self._shards())
 
     def __call__(self) -> Iterator[Ref]:
-        # A ref that turns out to give no input needs an account too, or it would look new every night.
-        accounts = np.concatenate([self.changes.kept, self.changes.new])
-        for start in range(0, len(accounts), _ACCOUNTS_AT_ONCE):
-            tally = Tally(accounts=[ledger.pack_accounts(accounts[start : start + _ACCOUNTS_AT_ONCE])])
-            yield Ref("accounts", "", 0, "", tally, start)
-        if self.parent and len(self.changes.kept):
-            yield Ref("tally", "", 0, "", self._tally(self.parent))
-            for refs in storage.concurrently(self.parent.folder, self._refs_of, self._shards()):
-                yield from refs
+        if self.parent is None or not self.changes.kept:
+            return
+        inputs: Counter[str] = Counter()
+        with_rejects: set[int] = set()
+        for number, accounts in enumerate(self.parent.accounts()):
+            kept = accounts[~is_among(accounts["id"], self.changes.dropped)]
+            inputs.update({outcome: int(kept[outcome].sum()) for outcome in ledger.OUTCOMES})
+            with_rejects.update(kept["key"][kept["rejected"] > 0].tolist())
+            yield Ref("accounts", "", 0, "", Tally(accounts=[ledger.pack_accounts(kept)]), number)
+        yield Ref("tally", "", 0, "", _tally(self.parent, inputs, with_rejects))
+        for refs in storage.concurrently(self.parent.folder, self._refs_of, self._shards()):
+            yield from refs
 
     def _shards(self) -> list[tuple[str, Shard]]:
-        splits = self.parent.manifest.splits if self.parent and len(self.changes.kept) else {}
+        splits = self.parent.manifest.splits if self.parent and self.changes.kept else {}
         return [(name, shard) for name, entry in splits.items() for shard in entry.shards]
-
-    def _tally(self, parent: Version) -> Tally:
-        kept, manifest = self.changes.kept, parent.manifest
-        inputs = Counter({outcome: int(kept[outcome].sum()) for outcome in ledger.OUTCOMES})
-        keys = set(kept["key"][kept["rejected"] > 0].tolist())
-        rows = read_rejects(storage.join(parent.folder, REJECTS)) if keys else []
-        return Tally(
-            inputs=inputs + Counter(read=inputs.total()),
-            rejects=[row for row in rows if hash_text(row["key"]) in keys],
-            repairs=Counter(manifest.repairs),
-            labels={
-                name: Counter(dict(zip(manifest.classes.ids, entry.class_counts, strict=False)))
-                for name, entry in manifest.splits.items()
-            },
-            features=manifest.features,
-            names=parent.class_names,
-        )
 
     def _refs_of(self, placed: tuple[str, Shard]) -> list[Ref]:
         assert self.parent
         split, shard = placed
         whole, index = shard_piece(self.parent.folder, split, shard, with_ledger=True)
-        stays = ~np.isin(whole.read_ids(), self.changes.dropped)
+        stays = ~is_among(whole.read_ids(), self.changes.dropped)
         clean = np.logical_and.reduceat(stays, index.record_starts[:-1]) & (not self.unpack)
         edges = [0, *(np.flatnonzero(np.diff(clean)) + 1).tolist(), len(index)]
         refs = []
@@ -139,3 +122,20 @@ class KeptReader:
         return Encoded(
             records.take(kept) if len(gone) else records, splits(len(kept)), tally, piece.read_ids()[kept]
         )
+
+
+def _tally(parent: Version, inputs: Counter[str], keys: set[int]) -> Tally:
+    """`keys` are those of the kept refs that have rejects."""
+    manifest = parent.manifest
+    rows = read_rejects(storage.join(parent.folder, REJECTS)) if keys else []
+    return Tally(
+        inputs=inputs + Counter(read=inputs.total()),
+        rejects=[row for row in rows if hash_text(row["key"]) in keys],
+        repairs=Counter(manifest.repairs),
+        labels={
+            name: Counter(dict(zip(manifest.classes.ids, entry.class_counts, strict=False)))
+            for name, entry in manifest.splits.items()
+        },
+        features=manifest.features,
+        names=parent.class_names,
+    )

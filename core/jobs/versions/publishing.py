@@ -32,10 +32,10 @@ class Publication:
     only_if_different: bool = False
     awaited: bool = True
 
-    def __call__(self, manifest: Manifest) -> None:
+    def __call__(self, manifest: Manifest | None) -> None:
         published = False
         try:
-            if history.latest(self.root) != self.version:
+            if manifest and history.latest(self.root) != self.version:
                 self._publish(manifest)
             if published := history.latest(self.root) == self.version:
                 # The night has succeeded by now. Its command warns of what is left, and the next one tries again.

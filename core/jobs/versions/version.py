@@ -1,5 +1,7 @@
 """A published version, as the next night sees it."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,13 +53,15 @@ class Version:
         ]
         return {(number, classes.name_of[number]) for each in counts for number, count in each if count}
 
-    def accounts(self) -> ledger.Accounts:
+    def accounts(self) -> Iterator[ledger.Accounts]:
         path = storage.join(self.folder, ACCOUNTS)
         if storage.stat(path) is None:
             raise DataError(f"{path} is missing. Restore it, or run nightly with --rebuild.")
-        accounts = ledger.unpack_accounts(storage.read(path), path)
-        if any(sum(accounts[name].tolist()) > self.manifest.inputs.read for name in ledger.OUTCOMES):
-            raise DamagedFile(
-                f"{path} counts more inputs than its manifest does. Restore it, or run nightly with --rebuild."
-            )
-        return accounts
+        totals: Counter[str] = Counter()
+        for accounts in ledger.read_accounts(path):
+            totals.update({name: sum(accounts[name].tolist()) for name in ledger.OUTCOMES})
+            if max(totals.values()) > self.manifest.inputs.read:
+                raise DamagedFile(
+                    f"{path} counts more inputs than its manifest does. Restore it, or run nightly with --rebuild."
+                )
+            yield accounts

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from tfshard.core.base.errors import Rejected
 from tfshard.core.base.hashing import hash_text
+from tfshard.core.index.counts import storable_text
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.media.image.picture import open_picture
 from tfshard.core.records.batch import Batch, Record, Ref
@@ -15,7 +16,6 @@ from tfshard.core.sources.annotations.frames import frame_of
 from tfshard.core.sources.annotations.objects import ObjectMaker
 from tfshard.core.sources.annotations.options import BoxFrame
 from tfshard.core.sources.images.batching import Footprint, batches
-from tfshard.core.sources.images.names import storable_text
 
 
 @dataclass(frozen=True)

@@ -6,26 +6,33 @@ import hashlib
 import importlib
 import pickle
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.base.hashing import digest, shuffled_order
+from tfshard.core.base.settings import flags_of
 from tfshard.core.index.label_map import LABEL_MAP, read_label_map, to_pbtxt
 from tfshard.core.index.listing import Listing
+from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.records.batch import Ref
+from tfshard.core.sources.annotations import formats
 from tfshard.core.sources.annotations.box_check import check_box_format
 from tfshard.core.sources.annotations.entries import Document, Entry, Remarks
+from tfshard.core.sources.annotations.files import unzipped
 from tfshard.core.sources.annotations.locator import Locator
 from tfshard.core.sources.annotations.numbering import number_classes
 from tfshard.core.sources.annotations.objects import ObjectMaker
+from tfshard.core.sources.annotations.options import DetectionOptions
 from tfshard.core.sources.annotations.reader import AnnotationReader
 from tfshard.core.sources.annotations.splitting import assign_splits
 from tfshard.core.sources.annotations.trainers import reader_settings
 from tfshard.core.sources.images.batching import Footprint
 from tfshard.core.sources.images.names import has_image_name
-from tfshard.core.sources.options import SourceSettings
-from tfshard.core.sources.source import Source, SourceInfo
-from tfshard.core.steps.image.chain import picture_chain
+from tfshard.core.sources.options import SPLIT_COLUMNS, SourceSettings
+from tfshard.core.sources.range_source import Ranges, RangeSource
+from tfshard.core.sources.source import SourceInfo
+from tfshard.core.sources.tables.options import TableOptions
+from tfshard.core.steps.image.chain import StorePictures
 from tfshard.core.steps.step import Step
 from tfshard.core.storage import File
 from tfshard.core.storage.parts import why_shadowed
@@ -35,7 +42,32 @@ LABEL = "image/object/class/label"
 _PARSERS = {"coco": "coco", "voc": "voc", "yolo": "yolo", "boxes": "box_rows"}
 
 
-class AnnotationSource(Source):
+class Annotations(RangeSource):
+    formats = formats.FORMATS
+
+    @classmethod
+    def detect(cls, listings: Sequence[Listing], settings: SourceSettings) -> str | None:
+        return formats.detect(listings, settings)
+
+    @property
+    def description(self) -> str:
+        return f"{self.format} annotations"
+
+    def options(self) -> Collection[str]:
+        flags = flags_of(PictureOptions, DetectionOptions) - {"--layout", "--masks", "--annotation-keys"}
+        own = {"coco": ["--masks"], "yolo": ["--masks"], "voc": []}
+        tables = ["--annotation-keys", "--label", *TableOptions.DIALECT]
+        return {*flags, *own.get(self.format, tables), *SPLIT_COLUMNS, "--root", "--limit", "--classes"}
+
+    def open(self, listings: Sequence[Listing]) -> Ranges:
+        if self.format != "boxes" and any(listing.value is not None for listing in listings):
+            raise UsageError(
+                f"--format {self.format} is read from files. For data in memory use --format boxes."
+            )
+        return AnnotationSource(self.format, list(map(unzipped, listings)), self.settings)
+
+
+class AnnotationSource(Ranges):
     def __init__(self, format: str, listings: Sequence[Listing], settings: SourceSettings) -> None:
         options, remarks = settings.detection, Remarks()
         label_map = read_label_map(options.label_map) if options.label_map else None
@@ -85,8 +117,9 @@ class AnnotationSource(Source):
             named = entry.file.path if entry.file and not (entry.problem or in_table) else entry.origin
             yield Ref(key, self._fingerprint(entry), _size(entry), named, entry)
 
-    def chain(self, steps: Sequence[Step]) -> Sequence[Step]:
-        return picture_chain(steps, self._pictures)
+    @property
+    def closing_steps(self) -> tuple[Step, ...]:
+        return (StorePictures(self._pictures),)
 
     def _fingerprint(self, entry: Entry) -> str:
         image = entry.file.fingerprint if entry.file else ""

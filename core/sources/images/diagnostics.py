@@ -6,6 +6,7 @@ from typing import Any
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.units import counted
+from tfshard.core.index.counts import some_of
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.finder import NOT_FOUND, Finder
 from tfshard.core.sources.images.inventory import Inventory
@@ -52,7 +53,7 @@ def look_over(
         )
     if spare := finder.unlisted(file for entry in entries for file in (*entry.images.values(), *entry.files)):
         inventory.notes.append(
-            f"left out {counted(len(spare), 'image')} that no row names ({names.some_of(spare)})"
+            f"left out {counted(len(spare), 'image')} that no row names ({some_of(spare)})"
         )
     if len(roles.labels) == 1:
         inventory.warnings += label_warnings({entry.label for entry in entries}, roles.labels[0])

@@ -10,10 +10,12 @@ from dataclasses import dataclass, replace
 
 from tfshard.core import storage
 from tfshard.core.base.errors import Rejected, UsageError
-from tfshard.core.index.listing import Listing, Location, is_hidden, list_location
+from tfshard.core.index.counts import some_of
+from tfshard.core.index.listing import FileBatch, Listed, Listing, Location, is_hidden, list_location
+from tfshard.core.index.local_flow import Workers, items_of
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.sheet import Sheet, words_of
-from tfshard.core.sources.images.trees import holds_archives, trees_of
+from tfshard.core.sources.images.trees import holds_archives, images_in
 from tfshard.core.storage import File
 
 NOT_FOUND = "image not found"
@@ -32,9 +34,7 @@ class Place:
     def find(self, stated: str) -> File | Rejected:
         found = self.matches(stated)
         if len(found) > 1:
-            return Rejected(
-                "several images match", f"{stated} could be {names.some_of([f.name for f in found])}"
-            )
+            return Rejected("several images match", f"{stated} could be {some_of([f.name for f in found])}")
         if found:
             return found[0]
         if re.match("https?://", stated):
@@ -146,7 +146,9 @@ class Finder:
             return self._searched[split]
         listings = [each for each in self._beside if split and each.split == split]
         listings = listings or self._beside or [list_location(Location(self._root))]
-        files = [file for tree in trees_of(listings) for file in tree.images]
+        places = Workers().known(listings)
+        batches = places.flow(lambda own: (FileBatch(at, list(each.files)) for at, each in enumerate(own)))
+        files = [file for each in items_of(images_in(Listed.of(places, batches))) for file in each.images]
         index = _indexed(files)
 
         def matches(stated: str) -> list[File]:

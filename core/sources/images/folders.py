@@ -1,76 +1,147 @@
 """Images whose folders name their splits and classes."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
 
 from tfshard.core.base.errors import UsageError
-from tfshard.core.index.listing import Listing
+from tfshard.core.base.hashing import hash_texts
+from tfshard.core.index.census import Census
+from tfshard.core.index.counts import Counts, storable_text
+from tfshard.core.index.flow import Flow, Summary
+from tfshard.core.index.grouping import keyed, values_by_hash
+from tfshard.core.index.items import Item, Scanned, position_of
+from tfshard.core.index.listing import Listed, Listing
 from tfshard.core.sources.images import masks, names
-from tfshard.core.sources.images.inventory import IMAGE, Entry, Inventory
+from tfshard.core.sources.images.findings import IMAGE, ImageFindings
 from tfshard.core.sources.images.layout import NOT_CLASSES, meanings
-from tfshard.core.sources.images.trees import Tree, left_out, trees_of
+from tfshard.core.sources.images.trees import Tree, TreeFiles, images_in, left_out
+from tfshard.core.sources.item_source import Findings
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.storage import File
 from tfshard.core.storage.parts import why_shadowed
 
-
-def folder_inventory(listings: Sequence[Listing], settings: SourceSettings) -> Inventory:
-    everything = trees_of(listings)
-    trees = [tree for tree in everything if tree.images]
-    others = [name for tree in everything for name in tree.others]
-    if not trees:
-        found = f", only {names.some_of(others)}" if others else ""
-        raise UsageError(f"there are no images in {settings.sources[0].target}{found}. Check the source.")
-    inventory = Inventory(notes=left_out(everything))
-    given = masks.given_masks(settings)
-    given_paths = {file.path for file in given}
-    for tree in trees:
-        images, beside = masks.separated([file for file in tree.images if file.path not in given_paths])
-        siblings = [other for other in trees if other.split == tree.split]
-        entries = _entries(tree, images, siblings, settings.images.class_folder, len(trees) > 1)
-        if beside and not given:
-            masks.pair(entries, beside, inventory)
-        inventory.entries += entries
-    if given:
-        masks.pair(inventory.entries, given, inventory)
-    _refuse_repeats(inventory.entries)
-    inventory.entries += [
-        Entry(f"{file.name} (earlier)", file.path, {}, {}, None, split=tree.split, problem=why_shadowed(file))
-        for tree in trees
-        for file in tree.shadowed
-    ]
-    lists = [name for name in others if names.extension(name) in ("csv", "tsv", "jsonl")]
-    if lists and not any(entry.label or entry.mask for entry in inventory.entries):
-        inventory.notes.append(
-            f"the images have no labels; to take them from {lists[0]}, give it as the source"
-        )
-    return inventory
+_Folders = dict[Tree, set[str]]
+"""Those that hold each tree's images."""
 
 
-def _entries(
-    tree: Tree, images: Sequence[File], siblings: Sequence[Tree], class_folder: str, prefixed: bool
-) -> list[Entry]:
-    folders = {file.name.rpartition("/")[0] for file in images}
-    split, label = _named_by_root(tree, folders, siblings)
-    meaning = meanings(folders, class_folder, named=split, wrapped=tree.is_archive)
-    prefix = f"{tree.name}/" if prefixed and tree.name else ""
-    fallback = label if class_folder != "none" else None
-    entries = []
-    for file in images:
-        in_split, in_class = meaning[file.name.rpartition("/")[0]]
-        name = names.storable_text(prefix + file.name)
-        in_class = in_class or fallback
-        entries.append(
-            Entry(
-                f"{tree.split}={name}" if tree.split else name,
-                file.path,
-                {IMAGE: file},
-                {"image/filename": name},
-                name,
-                in_class and names.storable_text(in_class),
-                in_split,
+@dataclass(frozen=True)
+class _Layout:
+    """Attributes:
+    meaning: The split and the class of each folder of images. The tree's other folders hold masks.
+    prefix: Comes before its images' names.
+    """
+
+    meaning: Mapping[str, tuple[str | None, str | None]]
+    prefix: str
+    has_masks: bool
+
+
+@dataclass(frozen=True)
+class _FolderFindings(ImageFindings):
+    def remarks(self, census: Census) -> tuple[list[str], list[str]]:
+        counts, notes = census.counts, left_out(census.counts)
+        if counts["lists"] and not (counts.of("label") or counts["paired"]):
+            notes.append(
+                f"the images have no labels; to take them from {counts.first('lists')}, give it as the source"
             )
+        return notes, []
+
+
+def scan_folders(listed: Listed, settings: SourceSettings) -> tuple[Flow[Scanned], Summary[Findings]]:
+    files, given = images_in(listed), masks.given_masks(listed, settings)
+    if given:
+        files = files.map(_without_masks, given.place)
+    folders = files.map(_folders).summary(_united)
+    # Whether images/ and masks/ mean that shows only once an image and a mask are found to share a name.
+    beside = files.map(_stems, folders).grouped().map(_paired_trees).summary(lambda sets: set().union(*sets))
+    others = files.map(lambda each: [each.counts]).summary(Counts.sum)
+    layouts = folders.map(functools.partial(_layouts, settings=settings), beside, others)
+    scanned = masks.paired(files.map(_items, layouts), given)
+    if len(settings.sources) > 1:
+        scanned = scanned.kept()
+        scanned = scanned.plus(scanned.map(_by_path).grouped().map(_refuse_repeats))
+    return scanned, layouts.map(lambda _: _FolderFindings("images", settings))
+
+
+def _folder_of(file: File) -> str:
+    return file.name.rpartition("/")[0]
+
+
+def _without_masks(files: TreeFiles, place: Listing) -> Iterator[TreeFiles]:
+    yield files._replace(images=[file for file in files.images if not place.holds(file.path)])
+
+
+def _folders(files: TreeFiles) -> list[_Folders]:
+    return [{files.tree: set(map(_folder_of, files.images))}] * bool(files.images)
+
+
+def _united(parts: list[_Folders]) -> _Folders:
+    united: _Folders = {}
+    for part in parts:
+        for tree, folders in part.items():
+            united.setdefault(tree, set()).update(folders)
+    return united
+
+
+def _stems(files: TreeFiles, folders: _Folders) -> Iterator[pa.Table]:
+    if files.images and masks.may_hold_masks(folders[files.tree]):
+        stems = (f"{files.tree}{masks.stem_of(file.name)}" for file in files.images)
+        yield keyed(
+            hash_texts(stems), ((files.tree, masks.is_mask_folder(_folder_of(f))) for f in files.images)
         )
-    return entries
+
+
+def _paired_trees(table: pa.Table) -> Iterator[set[Tree]]:
+    yield {values[0][0] for values in values_by_hash(table) if len(set(values)) > 1}
+
+
+def _layouts(
+    folders: _Folders, beside: set[Tree], others: Counts, settings: SourceSettings
+) -> dict[Tree, _Layout]:
+    if not folders:
+        found = f", only {others.some('other')}" if others["other"] else ""
+        raise UsageError(f"there are no images in {settings.sources[0].target}{found}. Check the source.")
+    layouts, class_folder = {}, settings.images.class_folder
+    for tree, every in folders.items():
+        own = {folder for folder in every if not (tree in beside and masks.is_mask_folder(folder))}
+        split, label = _named_by_root(tree, own, [other for other in folders if other.split == tree.split])
+        fallback = label if class_folder != "none" else None
+        meaning = {
+            folder: (in_split, storable_text(in_class or fallback or "") or None)
+            for folder, (in_split, in_class) in meanings(
+                own, class_folder, named=split, wrapped=bool(tree.archive)
+            ).items()
+        }
+        prefix = f"{tree.name}/" if len(folders) > 1 and tree.name else ""
+        layouts[tree] = _Layout(meaning, prefix, tree in beside)
+    return layouts
+
+
+def _items(files: TreeFiles, layouts: dict[Tree, _Layout]) -> Iterator[masks.Unpaired]:
+    tree, layout, items, beside = files.tree, layouts.get(files.tree), [], []
+    start, before = position_of(tree.source, tree.archive), f"{tree.split}=" if tree.split else ""
+    for file in files.images:
+        assert layout
+        if (meaning := layout.meaning.get(_folder_of(file))) is None:
+            beside.append(file)
+            continue
+        name = storable_text(layout.prefix + file.name)
+        detail = (IMAGE,), {"image/filename": name}
+        position = start + position_of(file.name)
+        items.append(
+            Item(before + name, position, file.path, (file,), name, None, *meaning, None, None, detail)
+        )
+    for number, file in enumerate(files.shadowed):
+        position = start + position_of(file.name, number)
+        items.append(Item(f"{file.name} (earlier)", position, file.path, split=tree.split, detail=((), {})))
+        items[-1].reject(why_shadowed(file))
+    yield masks.Unpaired(
+        Scanned(items, files.counts), str(tree) if layout and layout.has_masks else None, beside
+    )
 
 
 def _named_by_root(tree: Tree, folders: set[str], siblings: Sequence[Tree]) -> tuple[str | None, str | None]:
@@ -81,13 +152,17 @@ def _named_by_root(tree: Tree, folders: set[str], siblings: Sequence[Tree]) -> t
         return tree.split, None
     if not tree.split and all(map(names.split_of_folder, roots)):
         return names.split_of_folder(name), None
-    flat = folders == {""} and not tree.is_archive and name.lower() not in NOT_CLASSES
+    flat = folders == {""} and not tree.archive and name.lower() not in NOT_CLASSES
     return tree.split, name if flat else None
 
 
-def _refuse_repeats(entries: Sequence[Entry]) -> None:
-    seen: set[tuple[str, str | None]] = set()
-    for entry in entries:
-        if (entry.file, entry.split) in seen:
-            raise UsageError(f"{entry.file} is in two of the sources. Give each image once.")
-        seen.add((entry.file, entry.split))
+def _by_path(scanned: Scanned) -> Iterator[pa.Table]:
+    items = [item for item in scanned.items if item.name]
+    yield keyed(hash_texts(f"{item.split}={item.file}" for item in items), (item.file for item in items))
+
+
+def _refuse_repeats(table: pa.Table) -> list[Any]:
+    for paths in values_by_hash(table):
+        if len(set(paths)) < len(paths):
+            raise UsageError(f"{paths[0]} is in two of the sources. Give each image once.")
+    return []

@@ -8,8 +8,6 @@ from tfshard.core.base.features import Features
 from tfshard.core.index.classes import Classes
 from tfshard.core.storage import File
 
-IMAGE = "image"
-
 
 @dataclass(slots=True)
 class Entry:

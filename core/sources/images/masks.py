@@ -1,15 +1,22 @@
-"""Pairs images with their segmentation masks, by name."""
+"""Pairs images with their segmentation masks, by joining them on their names."""
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
 
 from tfshard.core.base.errors import Rejected, UsageError
+from tfshard.core.base.hashing import hash_texts
 from tfshard.core.base.units import counted
-from tfshard.core.index.listing import Location, list_location
+from tfshard.core.index.counts import Counts, some_of, storable_text
+from tfshard.core.index.flow import Flow, Summary
+from tfshard.core.index.grouping import keyed, values_by_hash
+from tfshard.core.index.items import Item, Scanned
+from tfshard.core.index.listing import Listed, Listing, Location, list_places, locate
 from tfshard.core.sources.images import names
-from tfshard.core.sources.images.inventory import Entry, Inventory
-from tfshard.core.sources.images.trees import trees_of
+from tfshard.core.sources.images.trees import images_in
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.storage import File
 
@@ -22,81 +29,151 @@ _SUFFIX = re.compile(
 )
 
 
-def given_masks(settings: SourceSettings) -> list[File]:
-    if not settings.images.mask_folder:
-        return []
-    listing = list_location(Location(settings.images.mask_folder), settings.written)
-    found = [file for tree in trees_of([listing]) for file in tree.images]
-    if not found:
-        raise UsageError(f"there are no images in {settings.images.mask_folder}. Check --mask-folder.")
-    return found
+class GivenMasks(NamedTuple):
+    """Those of --mask-folder."""
+
+    place: Summary[Listing]
+    files: Flow[Sequence[File]]
 
 
-def separated(files: list[File]) -> tuple[list[File], list[File]]:
-    """The images and the masks, where all files are in folders such as images/ and masks/, and names pair."""
-    found = [file for file in files if _MASK_FOLDER.search(file.name)]
-    if not found:
-        return files, []
-    images = [file for file in files if not _MASK_FOLDER.search(file.name)]
-    stems = {_stem(file.name) for file in images}
-    if all(_IMAGE_FOLDER.search(file.name) for file in images) and any(_stem(f.name) in stems for f in found):
-        return images, found
-    return files, []
+class Unpaired(NamedTuple):
+    """Items and masks pair within one `scope`. With none, the items take no mask but a given one."""
+
+    scanned: Scanned
+    scope: str | None = None
+    masks: Sequence[File] = ()
 
 
-def pair(entries: Sequence[Entry], masks: Sequence[File], inventory: Inventory) -> None:
-    """Gives each entry its mask. One that has none is rejected, unless its whole split has none."""
-    by_stem = defaultdict(list)
-    for mask in masks:
-        by_stem[_stem(mask.name)].append(mask)
-    named = [(entry, entry.name) for entry in entries if entry.name and not entry.problem]
+class _Paired(NamedTuple):
+    items: list[tuple[str, Item]]
+    counts: Counts
+
+
+def given_masks(listed: Listed, settings: SourceSettings) -> GivenMasks | None:
+    if not (folder := settings.images.mask_folder):
+        return None
+    places = listed.places.map(lambda _: [locate(Location(folder))])
+    files = images_in(list_places(places, settings.written)).map(lambda each: [each.images])
+
+    def checked(count: int, places: list[Listing]) -> Listing:
+        if not count:
+            raise UsageError(f"there are no images in {folder}. Check --mask-folder.")
+        return places[0]
+
+    return GivenMasks(files.map(lambda each: [len(each)]).summary(sum).map(checked, places), files)
+
+
+def is_mask_folder(folder: str) -> bool:
+    return _MASK_FOLDER.search(folder + "/") is not None
+
+
+def may_hold_masks(folders: Collection[str]) -> bool:
+    """Whether all files are in folders such as images/ and masks/."""
+    others = [folder for folder in folders if not is_mask_folder(folder)]
+    return len(others) < len(folders) and all(_IMAGE_FOLDER.search(folder + "/") for folder in others)
+
+
+def stem_of(name: str) -> str:
+    return _SUFFIX.sub("", names.without_extension(names.file_name(storable_text(name))))
+
+
+def paired(unpaired: Flow[Unpaired], given: GivenMasks | None) -> Flow[Scanned]:
+    """Adds its mask to each item's files. One that has none is rejected, unless its whole split has none."""
+    if given:
+        unpaired = unpaired.map(lambda each, _: [Unpaired(each.scanned, "")], given.place)
+        unpaired = unpaired.plus(given.files.map(lambda masks: [Unpaired(Scanned(), "", masks)]))
+    pairs = unpaired.map(_by_stem).grouped().map(_pairs).kept()
+    counts = pairs.map(lambda each: [each.counts]).summary(Counts.sum).map(_checked)
+    return unpaired.map(_passed).plus(pairs.map(_finished, counts))
+
+
+def remarks(counts: Counts) -> tuple[list[str], list[str]]:
+    """Notes and warnings, from the counts that `paired` has left."""
+    notes = [f"paired {counted(counts['paired'], 'image')} with masks"] * bool(counts["paired"])
+    if not counts["spare"]:
+        return notes, []
+    return notes, [
+        f"left out {counted(counts['spare'], 'mask')} that no image is paired with: {counts.some('spare')}."
+    ]
+
+
+def _takes_mask(item: Item, scope: str | None) -> bool:
+    return scope is not None and bool(item.name) and not item.problem
+
+
+def _passed(each: Unpaired) -> Iterator[Scanned]:
+    yield Scanned(
+        [item for item in each.scanned.items if not _takes_mask(item, each.scope)], each.scanned.counts
+    )
+
+
+def _by_stem(each: Unpaired) -> Iterator[pa.Table]:
+    values: list[Item | File] = [
+        *(item for item in each.scanned.items if _takes_mask(item, each.scope)),
+        *each.masks,
+    ]
+    stems = (f"{each.scope}/{stem_of(value.name or '')}" for value in values)
+    yield keyed(hash_texts(stems), ((each.scope, value) for value in values))
+
+
+def _pairs(table: pa.Table) -> Iterator[_Paired]:
+    made = _Paired([], Counts())
+    for values in values_by_hash(table):
+        items = [(scope, value) for scope, value in values if isinstance(value, Item)]
+        masks = sorted((value for _, value in values if isinstance(value, File)), key=lambda mask: mask.name)
+        _pair([item for _, item in items], masks, values[0][0], made.counts)
+        made.items.extend(items)
+    yield made
+
+
+def _pair(items: Sequence[Item], masks: list[File], scope: str, counts: Counts) -> None:
+    """For the images and the masks of one stem."""
     claims = defaultdict(list)
-    for entry, name in named:
-        best = _closest(name, by_stem.get(_stem(name), []))
+    for item in items:
+        best = _closest(item, masks)
         if len(best) > 1:
-            entry.problem = Rejected("several masks match", names.some_of([mask.name for mask in best]))
+            item.reject(Rejected("several masks match", some_of([mask.name for mask in best])))
         elif best:
-            claims[best[0]].append((entry, name))
-    if not claims:
-        example = f", such as {named[0][1]} and {masks[0].name}" if named else ""
+            claims[best[0]].append(item)
+    for mask, claimants in claims.items():
+        # test/1.jpg must not get the mask of train/1.jpg just because it has none of its own.
+        most = max(_likeness(item, mask) for item in claimants)
+        winners = [item for item in claimants if _likeness(item, mask) == most]
+        for item in winners:
+            if len({winner.name for winner in winners}) > 1:
+                item.reject(Rejected("several images match one mask", mask.name))
+            else:
+                item.files = (*item.files, mask)
+                counts.add("paired")
+                counts.add(("masked", (scope, item.split)))
+    counts.add("claimed", len(claims))
+    counts.add_each("spare", (mask.name for mask in masks if mask not in claims))
+    counts.add_each("bare", (item.name for item in items if not claims))
+
+
+def _closest(item: Item, masks: list[File]) -> list[File]:
+    if len(masks) < 2:
+        return masks
+    best = max(_likeness(item, mask) for mask in masks)
+    return [mask for mask in masks if _likeness(item, mask) == best]
+
+
+def _likeness(item: Item, mask: File) -> int:
+    return len(set(str(item.name).split("/")[:-1]) & set(mask.name.split("/")[:-1]))
+
+
+def _checked(counts: Counts) -> Counts:
+    if counts["spare"] and not counts["claimed"]:
+        example = f", such as {counts.first('bare')} and {counts.first('spare')}" if counts["bare"] else ""
         raise UsageError(
             f"no image has one mask of the same name{example}. Rename the masks, or list the pairs in a CSV "
             "and give --mask-column."
         )
-    for mask, claimants in claims.items():
-        _award(mask, claimants)
-    with_masks = {entry.split for entry, _ in named if entry.mask}
-    for entry, _ in named:
-        if entry.split in with_masks and not (entry.mask or entry.problem):
-            entry.problem = Rejected("no mask", "none has this image's name")
-    inventory.notes.append(f"paired {counted(sum(bool(e.mask) for e in entries), 'image')} with masks")
-    if spare := [mask.name for mask in masks if mask not in claims]:
-        inventory.warnings.append(
-            f"left out {counted(len(spare), 'mask')} that no image is paired with: {names.some_of(spare)}."
-        )
+    return counts
 
 
-def _award(mask: File, claimants: list[tuple[Entry, str]]) -> None:
-    """test/1.jpg must not get the mask of train/1.jpg just because it has none of its own."""
-    best = max(_likeness(name, mask.name) for _, name in claimants)
-    winners = [(entry, name) for entry, name in claimants if _likeness(name, mask.name) == best]
-    for entry, _ in winners:
-        if len({name for _, name in winners}) > 1:
-            entry.problem = Rejected("several images match one mask", mask.name)
-        else:
-            entry.mask = mask
-
-
-def _closest(name: str, masks: list[File]) -> list[File]:
-    if len(masks) < 2:
-        return masks
-    best = max(_likeness(name, mask.name) for mask in masks)
-    return [mask for mask in masks if _likeness(name, mask.name) == best]
-
-
-def _likeness(image: str, mask: str) -> int:
-    return len(set(image.split("/")[:-1]) & set(mask.split("/")[:-1]))
-
-
-def _stem(name: str) -> str:
-    return _SUFFIX.sub("", names.without_extension(names.file_name(names.storable_text(name))))
+def _finished(pairs: _Paired, everything: Counts) -> Iterator[Scanned]:
+    for scope, item in pairs.items:
+        if len(item.files) == len(item.detail[0]) and everything["masked", (scope, item.split)]:
+            item.reject(Rejected("no mask", "none has this image's name"))
+    yield Scanned([item for _, item in pairs.items], pairs.counts)

@@ -66,17 +66,6 @@ def split_of_folder(name: str) -> str | None:
     return _SPLITS.get(name.lower())
 
 
-def storable_text(text: str) -> str:
-    """A file's name may hold bytes that are not UTF-8. They are spelled out."""
-    if text.isascii():
-        return text
-    return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
-
-
-def some_of(names: Sequence[str], shown: int = 3) -> str:
-    return ", ".join(map(storable_text, names[:shown])) + (", ..." if len(names) > shown else "")
-
-
 def is_table_name(name: str) -> bool:
     return extension(storage.without_compression_suffix(name)) in _TABLES
 

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tfshard.core.base.errors import DataError, Rejected
 from tfshard.core.index.classes import Classes
+from tfshard.core.index.counts import storable_text
 from tfshard.core.index.splits import SPLIT_NAME
-from tfshard.core.sources.images import masks, names
+from tfshard.core.sources.images import names
 from tfshard.core.sources.images.choosing import Choice
 from tfshard.core.sources.images.diagnostics import look_over, refuse_clashes
 from tfshard.core.sources.images.finder import Finder
-from tfshard.core.sources.images.inventory import IMAGE, Entry, Inventory
+from tfshard.core.sources.images.findings import IMAGE
+from tfshard.core.sources.images.inventory import Entry, Inventory
 from tfshard.core.sources.images.labels import is_target, labels_of
 from tfshard.core.sources.images.roles import Roles, roles_of
 from tfshard.core.sources.images.sheet import Sheet, is_empty, text_of
@@ -49,8 +51,6 @@ def sheet_inventory(sheets: Sequence[Sheet], settings: SourceSettings, finder: F
             )
             for number, why in sheet.rejects
         ]
-    if given := masks.given_masks(settings):
-        masks.pair(inventory.entries, given, inventory)
     inventory.notes[:0] = [
         *dict.fromkeys(note for sheet in sheets for note in sheet.notes),
         _said(roles, inventory),
@@ -89,9 +89,9 @@ def _entries(
             for feature, column in features.items():
                 file = entry.images[feature] = files[column](at)
                 if file.name:
-                    entry.features[f"{feature}/filename"] = names.storable_text(file.name)
+                    entry.features[f"{feature}/filename"] = storable_text(file.name)
             if first := next(iter(entry.images.values())).name:
-                entry.key = entry.name = names.storable_text(first)
+                entry.key = entry.name = storable_text(first)
             else:
                 entry.features.setdefault("image/index", number - 1)
             if with_masks and roles.mask:

@@ -1,54 +1,58 @@
 """Folders, globs, single files and archives, all seen as trees of image files."""
 
 import posixpath
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
+from tfshard.core import storage
 from tfshard.core.base.units import counted
-from tfshard.core.index.listing import Listing, is_hidden
+from tfshard.core.index.counts import Counts
+from tfshard.core.index.flow import Flow
+from tfshard.core.index.listing import FileBatch, Listed, Listing, is_hidden
 from tfshard.core.sources.images import names
 from tfshard.core.storage import File
-from tfshard.core.storage.archives import members
+
+_AT_ONCE = 4096
 
 
-@dataclass(frozen=True)
-class Tree:
-    """Attributes:
-    name: That of its folder or archive.
-    images: In name order, with names relative to it.
-    others: The names of the files that are not images.
-    hidden: How many hidden files its archive held.
-    shadowed: The images of its archive whose name a later one has too.
-    """
+class Tree(NamedTuple):
+    """They sort in the order of the sources. `name` is that of its folder or archive."""
 
+    source: int
     name: str
     split: str | None
+    archive: str = ""
+
+
+class TreeFiles(NamedTuple):
+    """Some files of a tree, with names relative to it.
+
+    Attributes:
+        counts: Of what is left out: `other` files, `lists` among them, and an archive's `hidden` files.
+        shadowed: The images of an archive whose name a later one has too.
+    """
+
+    tree: Tree
     images: Sequence[File]
-    others: Sequence[str] = ()
-    hidden: int = 0
-    is_archive: bool = False
+    counts: Counts
     shadowed: Sequence[File] = ()
 
 
-def trees_of(listings: Sequence[Listing]) -> list[Tree]:
-    trees = []
-    loose: dict[str | None, list[File]] = defaultdict(list)
-    for listing in listings:
-        if holds_archives(listing):
-            trees += [_archive(file, listing.split) for file in listing.files if names.is_archive(file.name)]
-            if others := [file.name for file in listing.files if not names.is_archive(file.name)]:
-                trees.append(Tree("", listing.split, (), others))
-        elif listing.is_file:
-            loose[listing.split] += listing.files
-        else:
-            trees.append(_tree(names.file_name(listing.root), listing.split, listing.files))
-    # A shell expands photos/*/*.jpg to single files, which should mean what the quoted glob means.
-    for split, files in loose.items():
-        start = len(posixpath.commonprefix([file.path for file in files]).rpartition("/")[0]) + 1
-        named = sorted((replace(file, name=file.path[start:]) for file in files), key=lambda file: file.name)
-        trees.append(_tree("", split, named))
-    return trees
+class _Root(NamedTuple):
+    """`start`: where the name of a single file begins in its path."""
+
+    tree: Tree
+    holds_archives: bool
+    start: int | None = None
+
+
+def images_in(listed: Listed) -> Flow[TreeFiles]:
+    """A kept flow."""
+    roots = listed.sample.map(_roots)
+    # A folder of archives is one batch, and each archive is to be listed by a worker of its own.
+    archives = listed.files.map(_archives, roots).spread().map(lambda each: _members(*each))
+    return listed.files.map(_plain_files, roots).plus(archives).kept()
 
 
 def holds_archives(listing: Listing) -> bool:
@@ -58,32 +62,68 @@ def holds_archives(listing: Listing) -> bool:
     )
 
 
-def left_out(trees: Sequence[Tree]) -> list[str]:
-    others = [name for tree in trees for name in tree.others]
+def left_out(counts: Counts) -> list[str]:
     parts = []
-    if others:
-        what = counted(len(others), "file that is not an image", "files that are not images")
-        parts.append(f"{what} ({names.some_of(others)})")
-    if hidden := sum(tree.hidden for tree in trees):
-        parts.append(counted(hidden, "hidden or system file"))
+    if counts["other"]:
+        what = counted(counts["other"], "file that is not an image", "files that are not images")
+        parts.append(f"{what} ({counts.some('other')})")
+    if counts["hidden"]:
+        parts.append(counted(counts["hidden"], "hidden or system file"))
     return ["left out " + " and ".join(parts)] if parts else []
 
 
-def _archive(file: File, split: str | None) -> Tree:
-    found, shadowed = members(file)
-    shown = [member for member in found if not is_hidden(member.name)]
-    tree = _tree(names.archive_stem(file.name), split, shown)
-    earlier = _tree("", split, [member for member in shadowed if not is_hidden(member.name)])
-    hidden = len(found) + len(shadowed) - len(shown) - len(earlier.images) - len(earlier.others)
-    others = [*tree.others, *earlier.others]
-    return replace(tree, others=others, hidden=hidden, is_archive=True, shadowed=earlier.images)
+def _roots(listings: Sequence[Listing]) -> list[_Root]:
+    roots = [
+        _Root(Tree(source, names.file_name(listing.root), listing.split), holds_archives(listing))
+        for source, listing in enumerate(listings)
+    ]
+    # A shell expands photos/*/*.jpg to single files, which should mean what the quoted glob means.
+    loose = [at for at, listing in enumerate(listings) if listing.is_file and not roots[at].holds_archives]
+    for number, split in enumerate(dict.fromkeys(listings[at].split for at in loose), len(listings)):
+        own = [at for at in loose if listings[at].split == split]
+        folder = posixpath.commonprefix([listings[at].files[0].path for at in own]).rpartition("/")[0]
+        for at in own:
+            roots[at] = _Root(Tree(number, "", split), False, len(folder) + 1)
+    return roots
 
 
-def _tree(name: str, split: str | None, files: Sequence[File]) -> Tree:
-    images, others = [], []
+def _archives(batch: FileBatch, roots: list[_Root]) -> Iterator[tuple[Tree, File]]:
+    root = roots[batch.source]
+    for file in batch.files if root.holds_archives else ():
+        if names.is_archive(file.name):
+            yield root.tree._replace(name=names.archive_stem(file.name), archive=file.name), file
+
+
+def _plain_files(batch: FileBatch, roots: list[_Root]) -> Iterator[TreeFiles]:
+    tree, holds_archives, start = roots[batch.source]
+    if holds_archives:
+        yield TreeFiles(tree, (), _others([file for file in batch.files if not names.is_archive(file.name)]))
+    else:
+        yield _sorted_out(
+            tree, [replace(f, name=f.path[start:]) for f in batch.files] if start else batch.files
+        )
+
+
+def _members(tree: Tree, archive: File) -> Iterator[TreeFiles]:
+    found, shadowed = storage.members(archive)
+    shown, earlier = ([file for file in each if not is_hidden(file.name)] for each in (found, shadowed))
+    for start in range(0, len(shown), _AT_ONCE):
+        yield _sorted_out(tree, shown[start : start + _AT_ONCE])
+    rest = _sorted_out(tree, earlier)
+    rest.counts.add("hidden", len(found) + len(shadowed) - len(shown) - len(earlier))
+    yield TreeFiles(tree, (), rest.counts, rest.images)
+
+
+def _sorted_out(tree: Tree, files: Sequence[File]) -> TreeFiles:
+    images: list[File] = []
+    others: list[File] = []
     for file in files:
-        if names.is_image(file):
-            images.append(file)
-        else:
-            others.append(file.name)
-    return Tree(name, split, images, others)
+        (images if names.is_image(file) else others).append(file)
+    return TreeFiles(tree, images, _others(others))
+
+
+def _others(files: Sequence[File]) -> Counts:
+    counts = Counts()
+    counts.add_each("other", (file.name for file in files))
+    counts.add_each("lists", (f.name for f in files if names.extension(f.name) in ("csv", "tsv", "jsonl")))
+    return counts

@@ -1,26 +1,33 @@
 """Datasets and other people's TFRecords, as a source."""
 
+import posixpath
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from tfshard.core import storage
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.hashing import hash_text
-from tfshard.core.dataset.manifest import Manifest
+from tfshard.core.dataset.manifest import META, Manifest
 from tfshard.core.dataset.pieces import PIECE_BYTES, shard_piece
 from tfshard.core.dataset.tally import Tally
+from tfshard.core.index.listing import Listing
 from tfshard.core.index.splits import DEFAULT_SPLIT
 from tfshard.core.reading.collection import RecordFile
+from tfshard.core.reading.naming import named_like_records
 from tfshard.core.records.batch import Ref
 from tfshard.core.records.blocks import Codec
-from tfshard.core.sources.options import SourceSettings
+from tfshard.core.sources.options import SPLIT_COLUMNS, SourceSettings
+from tfshard.core.sources.range_source import Ranges, RangeSource
 from tfshard.core.sources.records.dividing import Divider
-from tfshard.core.sources.records.merging import Part, merge
+from tfshard.core.sources.records.merging import Part, find_parts, merge
 from tfshard.core.sources.records.reader import RecordReader, Streamed, Unpacked
-from tfshard.core.sources.source import Source, SourceInfo
+from tfshard.core.sources.source import SourceInfo
+
+_SIDECARS = (".json", ".pbtxt", ".txt", ".md", "")
 
 
-class RecordSource(Source):
+class RecordSource(Ranges):
     """Args:
     by_blocks: Take a whole dataset block by block, trusting its manifest, instead of file by file.
     copy: Such blocks need no new compression.
@@ -38,7 +45,8 @@ class RecordSource(Source):
         pool: bool = False,
         salvage: bool = False,
     ) -> None:
-        _refuse_unused(settings)
+        if settings.steps:
+            raise UsageError("TFRecords are copied byte for byte, so a step cannot apply. Leave it out.")
         merged = merge(parts, salvage)
         self._parts, self._by_blocks, self._pool = parts, by_blocks and not salvage, pool
         self._divider = Divider(settings.splits)
@@ -125,9 +133,39 @@ def _fingerprint(file: RecordFile, split: str | None) -> str:
     return f"{hash_text(repr((file.size, file.stamp or (file.shard and file.shard.crc32c), split))):016x}"
 
 
-def _refuse_unused(settings: SourceSettings) -> None:
-    groups = settings.source, settings.tables, settings.images, settings.pictures, settings.detection
-    flags = [flag for group in groups for flag in group.given() if flag != "--format"]
-    if settings.steps or flags:
-        what = flags[0] if flags else "a step"
-        raise UsageError(f"TFRecords are copied byte for byte, so {what} cannot apply. Leave it out.")
+class TFRecords(RangeSource):
+    """Lets convert and nightly take TFRecords."""
+
+    formats = ("tfrecords",)
+    description = "TFRecords, which are copied byte for byte"
+
+    @classmethod
+    def detect(cls, listings: Sequence[Listing], settings: SourceSettings) -> str | None:
+        """A stray test.record among images and annotations does not make them TFRecords."""
+        names = [
+            file.name for listing in listings for file in listing.files if META not in file.name.split("/")
+        ]
+        others = [name for name in names if not named_like_records(name)]
+        only_sidecars = all(posixpath.splitext(name)[1].lower() in _SIDECARS for name in others)
+        return "tfrecords" if len(others) < len(names) and only_sidecars else None
+
+    def options(self) -> Collection[str]:
+        return SPLIT_COLUMNS
+
+    def open(self, listings: Sequence[Listing]) -> Ranges:
+        return RecordSource(find_parts(self.settings.sources), self.settings)
+
+
+class Resharded(TFRecords):
+    """The source of reshard, which has found its `parts` already. The other arguments are RecordSource's."""
+
+    def __init__(self, settings: SourceSettings, parts: Sequence[Part], **how: bool) -> None:
+        self.format, self.settings, self._parts, self._how = "tfrecords", settings, parts, how
+
+    def open(self, listings: Sequence[Listing]) -> Ranges:
+        source = RecordSource(self._parts, self.settings, by_blocks=True, **self._how)
+        pooled = sorted({name for part in self._parts if not part.split for name in part.collection.splits})
+        if self._how["pool"] and len(pooled) > 1:
+            warning = f"the splits {', '.join(pooled)} were pooled and divided anew. To keep one, give it as NAME=PATH."
+            source.info = replace(source.info, warnings=(warning,))
+        return source

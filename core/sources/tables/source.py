@@ -1,32 +1,42 @@
 """A source of rows: its files, the kinds of its columns, its classes and its splits."""
 
 import copy
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
 from typing import Any
 
 from tfshard.core.base.errors import DataError, SchemaWidened, UsageError
 from tfshard.core.base.hashing import digest
+from tfshard.core.base.settings import flags_of
 from tfshard.core.base.units import counted
 from tfshard.core.dataset.ledger import ref_id
 from tfshard.core.index.classes import Classes
+from tfshard.core.index.listing import Listing
+from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.records.batch import Ref
-from tfshard.core.sources.options import SourceSettings
-from tfshard.core.sources.source import Source, SourceInfo
-from tfshard.core.sources.tables import diagnostics, labels, survey
+from tfshard.core.records.spool import Spool
+from tfshard.core.sources.options import SPLIT_COLUMNS, SourceOptions, SourceSettings
+from tfshard.core.sources.range_source import Ranges, RangeSource
+from tfshard.core.sources.source import SourceInfo
+from tfshard.core.sources.tables import diagnostics, formats, labels, survey
 from tfshard.core.sources.tables.column_types import leaf_of, with_leaf
 from tfshard.core.sources.tables.columns import columns_of
 from tfshard.core.sources.tables.dividing import Divider
-from tfshard.core.sources.tables.inputs import Input
+from tfshard.core.sources.tables.in_memory import InMemory, as_table, is_rows
+from tfshard.core.sources.tables.inputs import Input, inputs_of, reader_name, row_files
+from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.sources.tables.planning import Planner, origin_of
 from tfshard.core.sources.tables.reader import TableReader, rows_of
 from tfshard.core.sources.tables.rows import Format, Rows
 from tfshard.core.sources.tables.schema import Schema
 from tfshard.core.sources.tables.shaping import Shaping, fill_kind
 from tfshard.core.steps.step import Step
+from tfshard.core.storage import File
+
+_ANY_TEXT = ("--encoding", "--skip-rows", "--max-record-size")
 
 
-class TableSource(Source):
+class TableSource(Ranges):
     def __init__(
         self,
         name: str,
@@ -62,9 +72,9 @@ class TableSource(Source):
     def refs_of(self, ids: Container[int]) -> Iterator[Ref]:
         return self._planner.refs(each for each in self._planner.inputs if ref_id(origin_of(each)) in ids)
 
-    def chain(self, steps: Sequence[Step]) -> Sequence[Step]:
-        info = self.info
-        return [*steps, labels.NumberLabels(info.label or "", info.classes)] if self._numbered else steps
+    @property
+    def closing_steps(self) -> tuple[Step, ...]:
+        return (labels.NumberLabels(self.info.label or "", self.info.classes),) if self._numbered else ()
 
     def revised(self, hint: Any) -> "TableSource":
         """A second wrong guess is the last: all rows are then looked at, which is far quicker than a run."""
@@ -204,3 +214,65 @@ class TableSource(Source):
 
     def _scan(self, schema: Schema) -> Iterator[tuple[Rows, str | None]]:
         return ((rows, ref.detail.input.split) for ref in self.refs() for rows in rows_of(schema, ref.detail))
+
+
+class Tables(RangeSource):
+    formats = tuple(formats.FORMATS)
+
+    @classmethod
+    def detect(cls, listings: Sequence[Listing], settings: SourceSettings) -> str | None:
+        if any(listing.value is not None for listing in listings):
+            return "arrow" if all(is_rows(listing.value) for listing in listings) else None
+        firsts = [max(row_files(listing, None)[:3], key=lambda file: file.size > 0) for listing in listings]
+        found = [(formats.format_of(file, settings.tables), file) for file in firsts[:100] if file.size] or [
+            (formats.named_format(firsts[0]) or "text", firsts[0])
+        ]
+        name, first = found[0]
+        for other, file in found:
+            if name and reader_name(other) != reader_name(name):
+                raise UsageError(
+                    f"{first.path} looks like {name}, and {file.path} like {other or 'no table'}. "
+                    "Convert them apart, or read both alike with --format."
+                )
+        return name
+
+    @property
+    def description(self) -> str:
+        return f"a source that is read as {self.format}"
+
+    def options(self) -> Collection[str]:
+        flags = flags_of(SourceOptions, TableOptions, PictureOptions).union(SPLIT_COLUMNS)
+        if self.format in ("csv", "tsv"):
+            return flags
+        return flags.difference(TableOptions.DIALECT).union(
+            _ANY_TEXT * (self.format not in ("parquet", "arrow"))
+        )
+
+    def advice(self, flag: str) -> str:
+        return "Leave it out, or give --format."
+
+    def open(self, listings: Sequence[Listing]) -> Ranges:
+        format, settings = self.format, self.settings
+        if all(listing.value is None for listing in listings):
+            inputs, notes, warnings = inputs_of(listings, format)
+            return TableSource(
+                format, formats.FORMATS[format](settings.tables), inputs, settings, notes, warnings
+            )
+        if not all(is_rows(listing.value) for listing in listings):
+            raise UsageError(
+                "rows in memory must all be DataFrames, Arrow tables or dicts, with no file among them."
+            )
+        tables: dict[str, Any] = {}
+        inputs = []
+        for listing in listings:
+            name = listing.split or "the source"
+            name += f" ({len(tables) + 1})" * (name in tables)
+            table = tables[name] = (
+                listing.value if isinstance(listing.value, Spool) else as_table(listing.value)
+            )
+            size = table.size if isinstance(table, Spool) else table.nbytes
+            inputs.append(Input(File(name, name, max(1, size), ""), name, listing.split))
+        held = InMemory(settings.tables, tables)
+        label, warnings = held.labelled(settings.source.label)
+        settings = replace(settings, source=replace(settings.source, label=label))
+        return TableSource(format, held, inputs, settings, [], warnings)

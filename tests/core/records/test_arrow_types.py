@@ -143,7 +143,7 @@ def test_each_type_can_group_rows_or_is_refused_in_words(name):
     except tfshard.UsageError as error:
         assert "c0" in str(error)
     else:
-        assert sum(map(len, converted(source, [], list(source.refs())))) == 3
+        assert sum(map(len, converted(source, Recipe(), list(source.refs())))) == 3
 
 
 @pytest.mark.parametrize(

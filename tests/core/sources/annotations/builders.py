@@ -93,7 +93,7 @@ def read(source, **options):
     opened = open_source(recipe)
     refs = list(opened.refs())
     result = Result(opened.info, Tally(), {}, {})
-    for batch in converted(opened, recipe.steps, refs):
+    for batch in converted(opened, recipe, refs):
         encoded = Encoding(opened.info.unit, opened.info.label)(batch, refs)
         result.tally.add(encoded.tally)
         for at in range(len(encoded.records)):

@@ -34,7 +34,7 @@ def as_csv(folder, objects):
 
 
 def ids_of(source, **options):
-    return {ref.key: ref_id(ref) for ref in open_source(Recipe.of({"source": source, **options})).origins()}
+    return {ref.key: ref_id(ref) for ref in open_source(Recipe.of({"source": source, **options})).refs()}
 
 
 def changed(before, after):

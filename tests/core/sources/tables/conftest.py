@@ -45,7 +45,7 @@ def read_source(source, **options):
     while True:
         try:
             refs = list(opened.refs())
-            batches = [storable(batch) for batch in converted(opened, recipe.steps, refs)]
+            batches = [storable(batch) for batch in converted(opened, recipe, refs)]
             break
         except SchemaWidened as error:
             restarts.append(str(error))

@@ -1,4 +1,4 @@
-"""Tells detection sources from others, and opens them."""
+"""Tells detection sources from others."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -10,7 +10,6 @@ from tfshard.core.sources.annotations.files import unzipped
 from tfshard.core.sources.annotations.keys import plainly_boxes
 from tfshard.core.sources.images.names import has_image_name
 from tfshard.core.sources.options import SourceSettings
-from tfshard.core.sources.source import Source
 from tfshard.core.storage import File
 from tfshard.core.storage.compression import without_compression_suffix
 
@@ -49,26 +48,6 @@ def detect(listings: Sequence[Listing], settings: SourceSettings) -> str | None:
             f"Leave it out, or name their kind with --format: {', '.join(FORMATS)}."
         )
     return None
-
-
-def open_source(format: str, listings: Sequence[Listing], settings: SourceSettings) -> Source:
-    from tfshard.core.sources.annotations.source import AnnotationSource
-
-    _refuse_unusable(format, settings)
-    if format != "boxes" and any(listing.value is not None for listing in listings):
-        raise UsageError(f"--format {format} is read from files. For data in memory use --format boxes.")
-    return AnnotationSource(format, list(map(unzipped, listings)), settings)
-
-
-def _refuse_unusable(format: str, settings: SourceSettings) -> None:
-    usable = settings.tables.DIALECT if format == "boxes" else ()
-    flags = [flag for flag in settings.tables.given() if flag not in usable] + settings.images.given()
-    flags += ["--layout"] * (settings.pictures.layout != "standard")
-    flags += ["--masks"] * (settings.detection.masks and format not in ("coco", "yolo"))
-    flags += ["--annotation-keys"] * bool(settings.detection.annotation_keys and format != "boxes")
-    flags += ["--label"] * bool(settings.source.label and format != "boxes")
-    if flags:
-        raise UsageError(f"{flags[0]} does not apply to {format} annotations. Leave it out.")
 
 
 def _formats_in(listing: Listing, settings: SourceSettings) -> list[str]:

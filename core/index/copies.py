@@ -1,58 +1,62 @@
-"""Hashes of images' content, for planning: to split those that have no name, and to find copies."""
+"""Hashes of inputs' content: to split those that have no name, and to find copies in different splits."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from tfshard.core import storage
 from tfshard.core.base.errors import Rejected
-from tfshard.core.base.units import counted, size_text
-from tfshard.core.sources.images.inventory import Entry
+from tfshard.core.base.units import counted
+from tfshard.core.index.counts import Counts
+from tfshard.core.index.flow import Flow, Summary, joined
+from tfshard.core.index.items import items_in
 from tfshard.core.storage import File
 from tfshard.core.storage.parts import Part, place_of, read_all
-from tfshard.core.storage.reader_cache import close_cursors
+
+_Input = tuple[File, str, str]
+"""Its main file, its split and its key."""
 
 _AT_ONCE = 256
 _MOST_BYTES = 4_000_000_000
 _REQUEST_BYTES = 500_000
 """What one request to a bucket costs, as the bytes that could be read in that time."""
 _SAMPLE_BYTES = 4096
+# One worker compares them all, and each look costs a seek, whatever the file's size.
+_MOST_COMPARED = 200_000
 
 
 def content_hashes(files: Sequence[File]) -> list[str | None]:
     """None for a file that cannot be read, which converting will reject."""
     hashes: list[str | None] = [None] * len(files)
     order = sorted(range(len(files)), key=lambda at: place_of(files[at]) or ("", 0))
-    try:
-        for start in range(0, len(order), _AT_ONCE):
-            some = order[start : start + _AT_ONCE]
-            for at, content in zip(some, read_all([files[at] for at in some]), strict=True):
-                if not isinstance(content, Rejected):
-                    data = content if isinstance(content, bytes) else np.ascontiguousarray(content).tobytes()
-                    hashes[at] = hashlib.sha256(data).hexdigest()[:32]
-    finally:
-        close_cursors()
+    for start in range(0, len(order), _AT_ONCE):
+        some = order[start : start + _AT_ONCE]
+        for at, content in zip(some, read_all([files[at] for at in some]), strict=True):
+            if not isinstance(content, Rejected):
+                data = content if isinstance(content, bytes) else np.ascontiguousarray(content).tobytes()
+                hashes[at] = hashlib.sha256(data).hexdigest()[:32]
     return hashes
 
 
-def leak_warnings(entries: Sequence[Entry], splits: Sequence[str]) -> list[str]:
-    """Warns of identical images in different splits. Only files that cheaper signs cannot tell apart are read."""
-    if len(set(splits)) < 2:
-        return []
-    images = [
-        (file, split, entry.key)
-        for entry, split in zip(entries, splits, strict=True)
-        if not entry.problem
-        for file in entry.images.values()
-        if file.size
-    ]
+def leak_warnings(rows: Flow[pa.Table], totals: Summary[Counts]) -> Summary[list[str]]:
+    """Warns of identical inputs in different splits. Only files that cheaper signs cannot tell apart are read."""
+    return rows.map(_candidates, totals).summary(joined).map(_leaks, totals)
+
+
+def _candidates(rows: pa.Table, totals: Counts) -> Iterator[list[_Input]]:
+    if len(totals.of("split")) > 1 and totals["rows"] <= _MOST_COMPARED:
+        sound = (item for item in items_in(rows) if item.files and item.files[0].size)
+        yield [(item.files[0], str(item.split), item.key) for item in sound]
+
+
+def _leaks(images: list[_Input], totals: Counts) -> list[str]:
+    if len(totals.of("split")) > 1 and totals["rows"] > _MOST_COMPARED:
+        return [_too_many(totals["rows"])]
     images = _straddling(images, [_rough_size(file) for file, *_ in images])
     if all(type(file) is File and storage.is_local(file.path) for file, *_ in images):
-        # Each look costs a seek, whatever the file's size.
-        if len(images) * 5 * _SAMPLE_BYTES > _MOST_BYTES:
-            return [_too_many(len(images))]
         images = _straddling(images, [(file.size, _sample(file)) for file, *_ in images])
     if sum(_cost(file) for file, *_ in images) > _MOST_BYTES:
         return [_too_many(len(images))]
@@ -71,7 +75,7 @@ def leak_warnings(entries: Sequence[Entry], splits: Sequence[str]) -> list[str]:
     ]
 
 
-def _straddling(images: list[tuple[File, str, str]], signs: Sequence[object]) -> list[tuple[File, str, str]]:
+def _straddling(images: list[_Input], signs: Sequence[object]) -> list[_Input]:
     """The images that share their sign with one in another split."""
     splits_of = defaultdict(set)
     for (_, split, _), sign in zip(images, signs, strict=True):
@@ -96,6 +100,5 @@ def _cost(file: File) -> int:
 
 def _too_many(count: int) -> str:
     return (
-        f"identical images in different splits were not looked for: comparing {count:,} candidates would take "
-        f"longer than reading {size_text(_MOST_BYTES)}."
+        f"identical images in different splits were not looked for: comparing {count:,} would take too long."
     )

@@ -1,4 +1,4 @@
-"""Tells the sources of images from other sources, and opens them."""
+"""Tells the sources of images from other sources."""
 
 import contextlib
 from collections.abc import Sequence
@@ -11,20 +11,13 @@ from tfshard.core.sources.images.array_sheets import array_sheets
 from tfshard.core.sources.images.arrays import is_array_file
 from tfshard.core.sources.images.choosing import kept_columns
 from tfshard.core.sources.images.finder import Finder
-from tfshard.core.sources.images.folders import folder_inventory
 from tfshard.core.sources.images.inventory import Inventory
-from tfshard.core.sources.images.refusals import refuse_unused
 from tfshard.core.sources.images.roles import expects_images, picture_columns
 from tfshard.core.sources.images.rows import sheet_inventory
 from tfshard.core.sources.images.sheet import Sheet
-from tfshard.core.sources.images.source import ImageSource
 from tfshard.core.sources.images.trees import holds_archives
 from tfshard.core.sources.options import SourceSettings
-from tfshard.core.sources.source import Source
 from tfshard.core.storage.compression import without_twins
-from tfshard.core.storage.reader_cache import close_cursors
-
-FORMATS = ("images", "image-table", "arrays")
 
 _SNIFFED = 20
 _GLIMPSED_ROWS = 100
@@ -44,14 +37,6 @@ def detect(listings: Sequence[Listing], settings: SourceSettings) -> str | None:
     if sheet and (expects_images(settings) or picture_columns(sheet, settings, Finder(None))):
         return "image-table"
     return None
-
-
-def open_source(format: str, listings: Sequence[Listing], settings: SourceSettings) -> Source:
-    refuse_unused(format, settings)
-    try:
-        return ImageSource(format, _inventory(format, listings, settings), settings, _reopen)
-    finally:
-        close_cursors()
 
 
 def holds_images(listing: Listing) -> bool:
@@ -86,9 +71,7 @@ def _glimpse(listing: Listing, settings: SourceSettings) -> Sheet | None:
     return sheet
 
 
-def _inventory(format: str, listings: Sequence[Listing], settings: SourceSettings) -> Inventory:
-    if format == "images":
-        return folder_inventory(listings, settings)
+def inventory_of(format: str, listings: Sequence[Listing], settings: SourceSettings) -> Inventory:
     sheets = [_in_memory(listing) for listing in listings if listing.value is not None]
     on_disk = [listing for listing in listings if listing.value is None]
     beside = [listing for listing in on_disk if holds_images(listing)]
@@ -115,9 +98,3 @@ def _in_memory(listing: Listing) -> Sheet:
             "dicts, a DataFrame or an Arrow table."
         )
     return sheet
-
-
-def _reopen(settings: SourceSettings) -> Source:
-    from tfshard.core.sources import registry
-
-    return registry.open_source(settings)

@@ -1,0 +1,116 @@
+"""What every source of images has in common once it is scanned: its classes, its reader and its refs.
+
+An item's `detail` is the names of its images and the features that are stored as they are. Its files are those
+images, and then perhaps the first one's mask.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfshard.core.base.features import Features
+from tfshard.core.base.hashing import hash_text
+from tfshard.core.index.census import Census
+from tfshard.core.index.classes import Classes, is_integer
+from tfshard.core.index.items import Item, Label
+from tfshard.core.records.batch import Record, Ref
+from tfshard.core.sources.images import masks
+from tfshard.core.sources.images.batching import Footprint
+from tfshard.core.sources.images.reader import ImageReader, Planned
+from tfshard.core.sources.item_source import RefMaker
+from tfshard.core.sources.options import SourceSettings
+from tfshard.core.sources.source import Contents, SourceInfo
+from tfshard.core.steps.image.chain import StorePictures, label_feature
+
+IMAGE = "image"
+_CLASS_TEXT = "image/class/text"
+
+
+@dataclass(frozen=True)
+class ImageFindings:
+    """Attributes:
+    classes: Those that the source itself numbers.
+    target: The feature that holds a label that is not a class, such as a number to predict.
+    """
+
+    format: str
+    settings: SourceSettings
+    columns: Collection[str] = ()
+    classes: Classes = field(default_factory=Classes)
+    target: str | None = None
+    unit: str = "line"
+    declared: Features = field(default_factory=dict)
+
+    def remarks(self, census: Census) -> tuple[list[str], list[str]]:
+        """Its own notes and warnings."""
+        return [], []
+
+    def shuffles(self, census: Census) -> bool:
+        masked = census.counts["paired"] or census.counts["masks"]
+        return bool(self.target or masked or census.classes(self.classes, self.settings.known_classes))
+
+    def open(self, census: Census, splits: Sequence[str]) -> tuple[Contents, RefMaker]:
+        settings, label = self.settings, label_feature(self.settings.pictures)
+        classes = census.classes(self.classes, settings.known_classes)
+        (notes, warnings), (mask_notes, mask_warnings) = self.remarks(census), masks.remarks(census.counts)
+        info = SourceInfo(
+            self.format,
+            0,
+            self.unit,
+            label if classes else self.target,
+            classes,
+            notes=(*notes, *mask_notes),
+            warnings=(*warnings, *mask_warnings, *([] if self.classes else _renumbering(classes))),
+        )
+        reader = ImageReader(
+            settings.pictures, self.declared, Footprint.of(settings.steps, settings.pictures)
+        )
+        return Contents(info, reader, (StorePictures(settings.pictures),)), _Refs(label, classes)
+
+
+@dataclass(frozen=True)
+class _Refs:
+    label: str
+    classes: Classes
+
+    def __call__(self, item: Item) -> Ref:
+        names, own = item.detail
+        features, problem, split = own | self._label_features(item.label), item.problem, str(item.split)
+        state = (
+            [file.fingerprint for file in item.files],
+            _comparable(features),
+            split,
+            problem,
+            problem and item.number,
+        )
+        planned = Planned(names, list(item.files), features, split, item.number, problem)
+        return Ref(item.key, f"{hash_text(repr(state)):016x}", item.total_size, item.file, planned)
+
+    def _label_features(self, label: Label) -> Record:
+        id_of = self.classes.id_of
+        if isinstance(label, str) and label in id_of:
+            return {self.label: id_of[label], _CLASS_TEXT: label}
+        if isinstance(label, tuple) and all(name in id_of for name in label):
+            texts = list(label) or pa.array([], pa.string())
+            return {self.label: np.array([id_of[name] for name in label], np.int64), _CLASS_TEXT: texts}
+        return {}
+
+
+def _comparable(features: Record) -> list[Any]:
+    """The repr of a long array leaves values out, and that of an Arrow array holds an address."""
+    return [(name, value.tolist() if hasattr(value, "tolist") else value) for name, value in features.items()]
+
+
+def _renumbering(classes: Classes) -> list[str]:
+    """One stray word among integer labels changes every one of their ids."""
+    words = [name for name in classes.names if not is_integer(name)]
+    moved = [name for name in classes.names if is_integer(name) and int(name) != classes.id_of[name]]
+    if not (words and moved) or len(words) * 2 > len(classes):
+        return []
+    return [
+        f'the label "{words[0]}" is not an integer, so the classes are numbered in name order: {moved[0]} is '
+        f"stored as {classes.id_of[moved[0]]}. Mend it, and the integers keep their values."
+    ]

@@ -1,0 +1,99 @@
+"""Plans a job here, or prepares for a cluster's workers to do so, and plans again if a guess was wrong."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from tfshard.core.base.errors import SchemaWidened
+from tfshard.core.dataset.plan import Plan
+from tfshard.core.dataset.run_lock import RunLock
+from tfshard.core.index.flow import Summary
+from tfshard.core.index.local_flow import value_of
+from tfshard.core.jobs.job import Job, Planned
+from tfshard.core.jobs.planning import Start, Survey, workers_of
+from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.sources.source import Contents, Index
+from tfshard.core.steps.functions import FunctionStep, parse_function
+from tfshard.core.steps.image.chain import prepared
+from tfshard.pipelines.observer import Observer
+
+if TYPE_CHECKING:
+    from tfshard.pipelines.runner import Runner
+
+_POLL_SECONDS = 0.2
+
+
+class Planner:
+    """`planned` is for the job, once `start` has been called."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        runner: "Runner | None",
+        plan_of: Callable[[Index, Summary[Contents]], Planned],
+        observer: Observer,
+        survey: Callable[..., Survey] = Survey.of,
+    ) -> None:
+        self._plan_of, self._observer, self._workers = plan_of, observer, workers_of(recipe)
+        self.steps = tuple(prepared(recipe.steps, recipe.pictures))
+        on_cluster = runner is not None and not runner.in_process
+        for step in recipe.steps if on_cluster else ():
+            if isinstance(step, FunctionStep):
+                parse_function(step.function).take_modules_along()
+        with self._showing_progress():
+            self._survey = survey(recipe, self._workers, on_cluster=on_cluster)
+        self.format = self._survey.source.format
+
+    @property
+    def plan(self) -> Plan | None:
+        """None if a cluster's workers will make it."""
+        return value_of(self.planned.plan) if isinstance(self.planned, Planned) else None
+
+    def start(self, hints: Sequence[Any] = ()) -> None:
+        self._hints = hints
+        self._prepare()
+        run = self.plan.outline.run if self.plan else {}
+        for line in run.get("notes", ()):
+            self._observer.note(line)
+        for line in run.get("warnings", ()):
+            self._observer.warn(line)
+
+    def run(self, runner: "Runner", job: Job, lock: RunLock) -> str | None:
+        """Starts again each time that the source finds it had guessed wrongly from its sample."""
+        while True:
+            try:
+                return runner.run(replace(job, planned=self.planned), lock, self._observer)
+            except SchemaWidened as error:
+                if error.hint in self._hints:
+                    raise
+                self._hints = [*self._hints, error.hint]
+                self._observer.note(f"{str(error).splitlines()[0]} Starting again with a wider type.")
+                self._prepare()
+
+    def _prepare(self) -> None:
+        def planned(start: Start[Any]) -> Planned:
+            return self._plan_of(*self._survey.index(start, self._hints))
+
+        self.planned: Planned | Callable[[Start[Any]], Planned] = planned
+        if self._survey.listed:
+            with self._showing_progress():
+                self.planned = planned(self._workers.known)
+
+    @contextlib.contextmanager
+    def _showing_progress(self) -> Iterator[None]:
+        ended = threading.Event()
+
+        def show() -> None:
+            while not ended.wait(_POLL_SECONDS):
+                self._observer.planning(dict(self._workers.progress))
+
+        thread = threading.Thread(target=show, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+            self._observer.end()
