@@ -89,9 +89,8 @@ def plan_of(described: Description, options: LoadOptions) -> Plan:
         label = named or next(iter(masks), None) or key_of.get(described.label or "")
         classes = described.classes if label == key_of.get(described.label or "") else Classes()
         plan = _supervised(replace(plan, label=label, classes=classes), columns, options)
-    return _checked(
-        replace(plan, fields={k: field for k, field in known.items() if k in _needed(plan)}), options
-    )
+    needed = _needed(plan)
+    return _checked(replace(plan, fields={k: field for k, field in known.items() if k in needed}), options)
 
 
 def _default(field: Field, value: Any) -> Any:

@@ -17,7 +17,7 @@ from tfshard.report.gallery import records_section
 from tfshard.report.making import recipe_section, rejects_tables, repairs_table
 from tfshard.report.markup import Content, tag
 from tfshard.report.page import page, title_of
-from tfshard.report.sample import Sample
+from tfshard.report.sample import Sample, joined
 from tfshard.report.stored import Viewer
 from tfshard.report.widgets import code, quiet, remarks, tiles
 
@@ -78,7 +78,8 @@ def _measured(sample: Sample) -> dict[str, Content]:
     records = sum(map(len, runs))
     if not (records and sample.described.features):
         return {}
-    columns = columns_of([table for run in runs for table in tables_of(run)], sample.described.features)
+    tables = [table for run in joined(runs) for table in tables_of(run)]
+    columns = columns_of(tables, sample.described.features)
     whole = records == sample.records
     basis = quiet(f"From {'all' if whole else 'a sample of'} {counted(records, 'record')}.")
     sizes, total = sizes_section(columns), sum(len(run.bytes) for run in runs)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -22,6 +22,9 @@ _RUN_BYTES = 256_000
 # A sample comes from at least this many files, since each file may hold one class.
 _LEAST_FILES = 64
 _FILES_AT_ONCE = 256
+# Parsing has a price for each feature, however few the records, and a run holds few wide ones.
+_PARSED_RECORDS = 256
+_PARSED_BYTES = 16_000_000
 
 
 @dataclass
@@ -55,6 +58,20 @@ def spread(items: Sequence[T], count: int) -> list[T]:
     """At most `count` items, evenly apart."""
     count = min(count, len(items))
     return [items[at * len(items) // count] for at in range(count)]
+
+
+def joined(runs: Iterable[Framed]) -> Iterator[Framed]:
+    """The same records, in runs that are long enough to parse."""
+    held: list[Framed] = []
+    records = size = 0
+    for run in runs:
+        held.append(run)
+        records, size = records + len(run), size + len(run.bytes)
+        if records >= _PARSED_RECORDS or size >= _PARSED_BYTES:
+            yield Framed.join(held)
+            held, records, size = [], 0, 0
+    if held:
+        yield Framed.join(held)
 
 
 def sample_of(collection: Collection, salvage: Salvage | None = None, budget: int = SAMPLE_BYTES) -> Sample:
@@ -137,12 +154,18 @@ def _read_whole(
     file: RecordFile, allowed: int | None, salvage: Salvage | None
 ) -> tuple[Survey, list[Framed]]:
     """Keeps every run until that is too much, then every second one, and so on."""
-    survey, stride = Survey(), 1
+    survey = Survey()
     kept: list[Framed] = []
-    for number, run in enumerate(stream(file, salvage=salvage, run_bytes=_RUN_BYTES)):
+
+    def runs() -> Iterator[Framed]:
+        stride = 1
+        for number, run in enumerate(stream(file, salvage=salvage, run_bytes=_RUN_BYTES)):
+            yield run
+            if allowed is not None and number % stride == 0:
+                kept.append(run)
+                if len(kept) > 1 and sum(len(each.bytes) for each in kept) > allowed:
+                    kept[:], stride = kept[::2], stride * 2
+
+    for run in joined(runs()):
         survey.add(run)
-        if allowed is not None and number % stride == 0:
-            kept.append(run)
-            if len(kept) > 1 and sum(len(each.bytes) for each in kept) > allowed:
-                kept, stride = kept[::2], stride * 2
     return survey, kept
