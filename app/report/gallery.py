@@ -19,7 +19,8 @@ from tfshard.report.sample import Sample, SplitSample, spread
 from tfshard.report.stored import Viewer, listed, picture_features, stem_of, text_of
 from tfshard.report.widgets import more, table
 
-# So many records are looked at for each one shown, to find the rarer classes.
+# So many records are looked at for each one shown, to find the rarer classes. Without classes, a spare
+# for each will do, as some may not be readable.
 _CANDIDATES = 20
 _MOST_COLUMNS = 200
 _LISTED_VALUES = 8
@@ -96,7 +97,7 @@ def _text(value: Any) -> str:
 def _candidates(name: str, split: SplitSample, sample: Sample, count: int) -> list[tuple[str, Record]]:
     """The classes take turns, so that a rare one is seen too."""
     by_class = defaultdict(list)
-    for record in _records(split, sample, count * _CANDIDATES):
+    for record in _records(split, sample, count * (_CANDIDATES if sample.described.classes else 2)):
         label = listed(record.get(sample.described.label or "")) if sample.described.classes else []
         by_class[min(label, key=lambda each: split.labels[each], default=None)].append((name, record))
     each = max(count // max(len(by_class), 1), 1)

@@ -4,6 +4,7 @@ import pytest
 
 import tfshard
 from tests.readback import parse, payloads_of
+from tfshard.core.reading import survey
 from tfshard.core.reading.finding import find
 from tfshard.report.sample import sample_of
 
@@ -24,3 +25,12 @@ def test_a_sample_keeps_to_its_budget_and_comes_from_all_over_with_exact_counts(
     seen = [parse(bytes(run.payload(at)))["at"][0] for run in sample.runs for at in range(len(run))]
     assert sample.records == ROWS and sample.splits["train"].labels == {0: 6000, 1: 2000}
     assert len(seen) < ROWS / 3 and {at * 4 // ROWS for at in seen} == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize("flags", [[], ["--salvage"]], ids=["sampled", "read whole"])
+def test_wide_records_are_parsed_hundreds_at_a_time(cli, monkeypatch, flags):
+    tfshard.convert(pa.table({f"{at}" + "c" * 500: range(300) for at in range(20)}), "out")
+    parsed, plain = [], survey.to_arrow
+    monkeypatch.setattr(survey, "to_arrow", lambda records: parsed.append(len(records)) or plain(records))
+    cli("report", "out", "-o", "report.html", *flags)
+    assert sum(parsed) == 300 * (1 + len(flags)) and len(parsed) <= 2 * (1 + len(flags))
