@@ -49,7 +49,9 @@ COSTS = ["CPU seconds", "peak MB"]
 def text() -> None:
     with scratch() as folder:
         run(sys.executable, "-c", WRITE_TEXT, folder)
-        cases = [(path,) for path in sorted(folder.iterdir())] + [(folder / "dictionary.parquet", "--shuffle")]
+        cases = [(path,) for path in sorted(folder.iterdir())] + [
+            (folder / "dictionary.parquet", "--shuffle")
+        ]
         rows = [
             [" ".join([path.name, *flags]), f"{path.stat().st_size / 1e3:,.0f}", *_converted(path, *flags)]
             for path, *flags in cases
@@ -60,7 +62,9 @@ def text() -> None:
 def images() -> None:
     with scratch() as folder:
         (source := folder / "small" / "a").mkdir(parents=True)
-        for number, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (500, 16, 16, 3), np.uint8)):
+        for number, pixels in enumerate(
+            np.random.default_rng(0).integers(0, 256, (500, 16, 16, 3), np.uint8)
+        ):
             Image.fromarray(pixels).save(source / f"{number}.png")
         (folder / "own.py").write_text(ENLARGE)
         chains = {

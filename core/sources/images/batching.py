@@ -18,7 +18,7 @@ BATCH_BYTES = 16 << 20
 """Every step may hold a copy of a batch's pixels, in every worker. A larger picture is a batch alone."""
 BATCH_RECORDS = 128
 # What a user's own step makes of a picture is unknown until it has run, so room is left for this much.
-_OWN_STEP_BYTES = 1 << 19
+_OWN_STEP_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)

@@ -41,8 +41,11 @@ class Columnar(Format):
     def probes(self, file: File, size: int) -> Iterator[Run]:
         run = next(self.runs(file))
         rows, length = next(cut(run.data, size * _PROBE_GROWTH))
-        # A slice would keep all of the record batch that it is part of.
-        yield replace(run, length=length, data=_copied(rows))
+        # A slice would keep all of its record batch, and so would this thread's share of the memory pool.
+        run = replace(run, length=length, data=_copied(rows))
+        del rows
+        pa.default_memory_pool().release_unused()
+        yield run
 
     def read(self, run: Run, wanted: Wanted) -> Iterator[Rows]:
         yield rows_of(run.data, run.number, wanted)

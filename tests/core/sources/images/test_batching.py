@@ -53,7 +53,7 @@ def test_every_picture_of_a_record_counts():
 
 
 def test_room_is_left_for_a_step_of_the_users_own():
-    assert max(lengths({"image": PLAIN}, RecordStep("copy:copy"))) == 32
+    assert max(lengths({"image": PLAIN}, RecordStep("copy:copy"))) == 16
 
 
 @pytest.mark.parametrize("annotated", [False, True])
