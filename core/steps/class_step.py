@@ -64,7 +64,9 @@ def fields_of(kind: Any) -> tuple[Setting, ...]:
                 f'has the field "{each.name}", which a flag cannot spell. Make it bool, int, float, str, Literal '
                 "or a tuple of numbers or of text"
             )
-        default = each.default if each.default_factory is MISSING else each.default_factory()
+        default = each.default_factory() if callable(each.default_factory) else each.default
+        # A class that has been pickled by value, as a script's is, holds a copy of MISSING.
+        default = MISSING if isinstance(default, type(MISSING)) else default
         optional = type(None) in typing.get_args(hints[each.name])
         option = Option(
             help=each.metadata.get("help", ""),

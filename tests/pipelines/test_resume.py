@@ -40,6 +40,17 @@ def test_a_rerun_stages_nothing_again_even_for_another_shard_count(stopped, phot
     assert dataset_bytes(tmp_path / "out") == dataset_bytes(tmp_path / "whole")
 
 
+def test_a_rerun_knows_the_classes_that_a_step_gave_the_staged_records(stopped, photos, tmp_path):
+    def rename(record):
+        return record | {"image/class/text": record["image/class/text"].upper()}
+
+    steps = [tfshard.RecordStep(rename, version="1")]
+    staged = stopped(photos, tmp_path / "out", steps)
+    data = tfshard.convert(photos, tmp_path / "out", steps)
+    assert staged == []
+    assert data.classes == sorted(folder.name.upper() for folder in photos.iterdir())
+
+
 def test_another_recipe_reuses_nothing(stopped, photos, tmp_path):
     stopped(photos, tmp_path / "out", [tfshard.Resize(16)])
     tfshard.convert(photos, tmp_path / "out", [tfshard.Resize(8)])
