@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from tfshard.core.index.split_names import RECORDS
 from tfshard.core.index.splits import DEFAULT_SPLIT
 
 # More names than this are not splits: they are the names of the images or videos that the files hold.
@@ -15,9 +16,8 @@ _RECORDS = r"\.(?:tf_?)?rec(?:ord)?s?"
 _SERIES = r"[-_.]\d+-of-(\d+)"
 _RECORD_NAME = re.compile(rf"(?:\.(?:tf_?rec(?:ord)?|record)s?|{_SERIES}){_PACKED}$", re.IGNORECASE)
 _ENDINGS = re.compile(rf"(?:{_RECORDS}|\.tfr)?(?P<series>{_SERIES})?(?:{_RECORDS}|\.tfr)?{_PACKED}$", re.I)
-_WORDS = "training|train|validation|validate|valid|val|evaluation|eval|dev|testing|test|holdout"
+_WORDS = "|".join(RECORDS.words)
 _IN_STEM = re.compile(rf"(?<![a-z])(?:(?P<word>{_WORDS})(?![a-z]).*|(?<=\.)t[re]$)", re.IGNORECASE)
-_FOLDER = re.compile(rf"split-(.+)|((?:{_WORDS})(?:[-_\d].*)?)", re.IGNORECASE)
 _NUMBERING = re.compile(r"(?:[-_. ]*(?:shard|part|batch|chunk)?[-_. ]*\d+)+$")
 
 
@@ -57,7 +57,7 @@ def split_names(names: Sequence[str], root_name: str, by_image: bool = False) ->
 
 def is_loose_name(split: str, root_name: str) -> bool:
     """Whether a split is named only after a root such as `test_data`, which need not mean a split at all."""
-    return split == root_name.lower() and not re.fullmatch(_WORDS, split)
+    return split == root_name.lower() and split not in RECORDS.words
 
 
 def series_notes(names: Iterable[str]) -> list[str]:
@@ -79,8 +79,8 @@ def _finer(folder: str | None, in_name: str | None, in_series: bool) -> str | No
 
 
 def _folder_split(folder: str) -> str | None:
-    match = _FOLDER.fullmatch(folder)
-    return match and (match[1] or match[2].lower())
+    declared = re.fullmatch("split-(.+)", folder, re.IGNORECASE)
+    return declared[1] if declared else RECORDS.split_called(folder)
 
 
 def _stem(name: str) -> tuple[str, bool]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tfshard.core.base.errors import DataError, Rejected
 from tfshard.core.index.listing import Listing
+from tfshard.core.index.split_names import DATA_FILES
 from tfshard.core.sources.annotations.entries import (
     BAD_ANNOTATION,
     Annotation,
@@ -22,7 +23,7 @@ from tfshard.core.sources.annotations.entries import (
 from tfshard.core.sources.annotations.extras import sort_extras
 from tfshard.core.sources.annotations.keys import Keys, keys_of
 from tfshard.core.sources.annotations.locator import Locator
-from tfshard.core.sources.annotations.names import split_in, stem
+from tfshard.core.sources.annotations.names import stem
 from tfshard.core.sources.annotations.rows import Rows, rows_of
 from tfshard.core.sources.options import SourceSettings
 
@@ -41,7 +42,11 @@ def read_documents(
         if not rows.numbers:
             raise DataError(f"{rows.path} has no rows that can be read. Check the source.")
         document = _read(rows, settings, counts)
-        named = split_in(rows.file.name) if rows.file and (len(tables) > 1 or "/" in rows.file.name) else None
+        named = (
+            DATA_FILES.split_in(rows.file.name)
+            if rows.file and (len(tables) > 1 or "/" in rows.file.name)
+            else None
+        )
         for entry in document.entries:
             entry.split = listing.split or named
         subsets = [stem(rows.path).removesuffix("_labels")] if rows.file else []

@@ -15,6 +15,7 @@ from tfshard.core.base.errors import DataError, Rejected, UsageError
 from tfshard.core.base.text import text_of
 from tfshard.core.index.label_map import told_apart
 from tfshard.core.index.listing import Listing
+from tfshard.core.index.split_names import DATA_FILES
 from tfshard.core.sources.annotations.detection import is_coco
 from tfshard.core.sources.annotations.entries import (
     BAD_ANNOTATION,
@@ -27,7 +28,7 @@ from tfshard.core.sources.annotations.entries import (
 )
 from tfshard.core.sources.annotations.files import content
 from tfshard.core.sources.annotations.locator import Locator
-from tfshard.core.sources.annotations.names import split_in, stem
+from tfshard.core.sources.annotations.names import stem
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.storage import File
 from tfshard.core.storage.compression import without_compression_suffix, without_twins
@@ -75,7 +76,9 @@ def read_documents(
     for listing, file in files:
         document = _read(file, settings.detection.masks, remarks)
         place = file.path.split("/")[-2:] if listing.is_file else [file.name]
-        split = listing.split or (None if listing.is_file and len(files) == 1 else split_in("/".join(place)))
+        split = listing.split or (
+            None if listing.is_file and len(files) == 1 else DATA_FILES.split_in("/".join(place))
+        )
         for entry in document.entries:
             entry.split = split
         name = stem(file.name)

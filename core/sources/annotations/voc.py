@@ -14,6 +14,7 @@ from tfshard.core.base.errors import Rejected, UsageError
 from tfshard.core.base.text import lines_of, text_of
 from tfshard.core.base.units import counted
 from tfshard.core.index.listing import Listing
+from tfshard.core.index.split_names import DATA_FILES
 from tfshard.core.sources.annotations.entries import (
     BAD_ANNOTATION,
     NO_IMAGE,
@@ -26,7 +27,7 @@ from tfshard.core.sources.annotations.entries import (
 )
 from tfshard.core.sources.annotations.files import content, contents
 from tfshard.core.sources.annotations.locator import Locator
-from tfshard.core.sources.annotations.names import split_called, split_in, stem
+from tfshard.core.sources.annotations.names import stem
 from tfshard.core.sources.images.names import has_image_name
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.storage import File
@@ -166,7 +167,7 @@ def _in_splits(
     lists = f"{nested[1]}/ImageSets/Main" if nested and not listing.split and not listing.is_file else None
     split_of = _split_lists(locator.files_in(lists)) if lists else {}
     if not (nested and split_of):
-        split = listing.split or split_in(folder.removeprefix(listing.root))
+        split = listing.split or DATA_FILES.split_in(folder.removeprefix(listing.root))
         for entry in entries:
             entry.split = split
         return entries
@@ -185,7 +186,8 @@ def _split_lists(files: Sequence[File]) -> dict[str, str]:
     """`trainval` and CVAT's `default` come first, so that `val` overrules them."""
     split_of: dict[str, str] = {}
     splits = {
-        file: "train" if stem(file.name) == "default" else split_called(stem(file.name)) for file in files
+        file: "train" if stem(file.name) == "default" else DATA_FILES.split_called(stem(file.name))
+        for file in files
     }
     for file in sorted(files, key=lambda file: splits[file] != "train"):
         if split := splits[file]:

@@ -10,11 +10,12 @@ from tfshard.core.base.text import lines_of, text_of
 from tfshard.core.base.units import counted
 from tfshard.core.index.label_map import load_yaml, named_ids, parse_label_map
 from tfshard.core.index.listing import Listing, is_hidden
+from tfshard.core.index.split_names import DATA_FILES
 from tfshard.core.sources.annotations.detection import is_name_list, is_yolo_config
 from tfshard.core.sources.annotations.entries import Remarks
 from tfshard.core.sources.annotations.files import content
 from tfshard.core.sources.annotations.locator import Locator, normal
-from tfshard.core.sources.annotations.names import is_absolute, split_called, split_in, stem
+from tfshard.core.sources.annotations.names import is_absolute, stem
 from tfshard.core.sources.images.names import has_image_name
 from tfshard.core.storage import File
 
@@ -41,7 +42,7 @@ def layout_of(listing: Listing, locator: Locator, remarks: Remarks) -> Layout:
     else:
         layout.classes = _class_list(listing)
     if not layout.images:
-        layout.images = [(split_in(posixpath.dirname(file.name)), file.path) for file in present]
+        layout.images = [(DATA_FILES.split_in(posixpath.dirname(file.name)), file.path) for file in present]
     elif others := len({file.path for file in present} - {path for _, path in layout.images}):
         remarks.notes.append(f"left out {counted(others, 'image')} that no split of the YAML file has")
     if not layout.images:
@@ -91,7 +92,7 @@ def _apply_config(file: File, layout: Layout, listing: Listing, locator: Locator
     )
     missing = []
     for key, value in config.items():
-        split = "train" if key == "default" else split_called(key)
+        split = "train" if key == "default" else DATA_FILES.split_called(key)
         for place in _places(value) if split else ():
             paths = _images_at(place, bases, listing, locator)
             layout.images += [(split, path) for path in paths]

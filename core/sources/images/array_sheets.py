@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.index.listing import Listing
-from tfshard.core.sources.images import names
+from tfshard.core.index.split_names import ARRAYS
 from tfshard.core.sources.images.arrays import ArrayRow, StoredArray, arrays_in
 from tfshard.core.sources.images.sheet import Sheet
 from tfshard.core.storage.parts import Held, Part
@@ -31,7 +31,7 @@ def array_sheets(listings: Sequence[Listing]) -> list[Sheet]:
                 if not part and (number := _NUMBERED.search(name)):
                     name, part = name[: number.start()] or "images", number[0]
                 split, column = _split_and_column(name)
-                split = listing.split or split or _split_and_column(file.name.rpartition(".")[0])[0]
+                split = listing.split or split or ARRAYS.split_in(file.name.rpartition(".")[0])
                 if column in groups[part, split]:
                     raise UsageError(
                         f'{file.path} is a second array "{column}". Give each a split, as in test={file.name}.'
@@ -105,7 +105,5 @@ def _images(array: _Array, sheet: Sheet) -> list[Part]:
 
 
 def _split_and_column(name: str) -> tuple[str | None, str]:
-    words = re.split(r"[_./ -]|(?<=[a-z])(?=[A-Z])", name)
-    split = next(filter(None, map(names.split_of_folder, words)), None)
-    rest = [word for word in words if not names.split_of_folder(word)]
-    return split, ("_".join(rest) or "images") if split else name
+    split = ARRAYS.split_in(name)
+    return split, ("_".join(ARRAYS.other_words(name)) or "images") if split else name

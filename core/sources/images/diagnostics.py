@@ -7,6 +7,7 @@ from typing import Any
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.units import counted
 from tfshard.core.index.counts import some_of
+from tfshard.core.index.split_names import names_splits
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.finder import NOT_FOUND, Finder
 from tfshard.core.sources.images.inventory import Inventory
@@ -67,5 +68,5 @@ def look_over(
         inventory.warnings += [
             f'the column "{column}" names splits, and was only stored. To use it, give --split-column {column}.'
             for column in sheet.columns
-            if column not in roles.labels and names.names_splits(sheet.sample(column))
+            if column not in roles.labels and names_splits(sheet.sample(column))
         ]

@@ -15,6 +15,7 @@ from tfshard.core.index.flow import Flow, Summary
 from tfshard.core.index.grouping import keyed, values_by_hash
 from tfshard.core.index.items import Item, Scanned, position_of
 from tfshard.core.index.listing import Listed, Listing
+from tfshard.core.index.split_names import IMAGES
 from tfshard.core.sources.images import masks, names
 from tfshard.core.sources.images.findings import IMAGE, ImageFindings
 from tfshard.core.sources.images.layout import NOT_CLASSES, meanings
@@ -150,8 +151,8 @@ def _named_by_root(tree: Tree, folders: set[str], siblings: Sequence[Tree]) -> t
     name = names.file_name(tree.name)
     if len(set(roots)) < 2 or not name:
         return tree.split, None
-    if not tree.split and all(map(names.split_of_folder, roots)):
-        return names.split_of_folder(name), None
+    if not tree.split and all(map(IMAGES.split_called, roots)):
+        return IMAGES.split_called(name), None
     flat = folders == {""} and not tree.archive and name.lower() not in NOT_CLASSES
     return tree.split, name if flat else None
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
+from tfshard.core.index.split_names import IMAGES
 from tfshard.core.index.splits import SPLIT_NAME
-from tfshard.core.sources.images.names import split_of_folder
 
 _Parts = tuple[str, ...]
 
@@ -37,7 +37,7 @@ def meanings(
         wrapped: They are an archive's, where one folder around everything is a custom and never a class.
     """
     below = {folder: tuple(folder.split("/")) if folder else () for folder in folders}
-    while (top := _only_top(below.values())) and (named or not split_of_folder(top)):
+    while (top := _only_top(below.values())) and (named or not IMAGES.split_called(top)):
         if not (wrapped or top.lower() in NOT_CLASSES or any(len(parts) > 1 for parts in below.values())):
             break
         below = {folder: parts[1:] for folder, parts in below.items()}
@@ -46,7 +46,7 @@ def meanings(
     by_split: dict[str | None, dict[str, _Parts]] = defaultdict(dict)
     for folder, parts in below.items():
         if layered and parts:
-            by_split[split_of_folder(parts[0]) or parts[0]][folder] = parts[1:]
+            by_split[IMAGES.split_called(parts[0]) or parts[0]][folder] = parts[1:]
         else:
             by_split[named][folder] = parts
     return {
@@ -66,8 +66,8 @@ def _are_splits(paths: Collection[_Parts]) -> bool:
     inner: dict[str, set[str]] = defaultdict(set)
     for parts in filter(None, paths):
         inner[parts[0]].update(name for name in parts[1:2] if name.lower() not in NOT_CLASSES)
-    splits = [top for top in inner if split_of_folder(top)]
-    others = [top for top in inner if not split_of_folder(top)]
+    splits = [top for top in inner if IMAGES.split_called(top)]
+    others = [top for top in inner if not IMAGES.split_called(top)]
     if not splits or not all(map(SPLIT_NAME.fullmatch, others)):
         return len(splits) > 1
     return not others or len(splits) > 1 or all(inner[top] & inner[splits[0]] for top in others)
@@ -76,7 +76,7 @@ def _are_splits(paths: Collection[_Parts]) -> bool:
 def _unwrapped(inside: dict[str, _Parts], split: str | None) -> dict[str, _Parts]:
     """Passes over `test/images/` and `train/train/`."""
     while (top := _only_top(inside.values())) and (
-        top.lower() in NOT_CLASSES or (split and split in (top, split_of_folder(top)))
+        top.lower() in NOT_CLASSES or (split and split in (top, IMAGES.split_called(top)))
     ):
         inside = {folder: parts[1:] for folder, parts in inside.items()}
     return inside

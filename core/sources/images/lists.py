@@ -1,8 +1,6 @@
 """Tables that list images or hold them, read as sheets."""
 
 import contextlib
-import posixpath
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,6 +9,7 @@ import pyarrow as pa
 from tfshard.core import storage
 from tfshard.core.base.errors import Rejected, UsageError
 from tfshard.core.index.listing import Listing
+from tfshard.core.index.split_names import IMAGES
 from tfshard.core.records.arrow_types import class_names, python_values
 from tfshard.core.sources.images import cells, names
 from tfshard.core.sources.images.memory import columns_of
@@ -28,7 +27,7 @@ _GLIMPSED_ROWS = 100
 
 def table_sheets(listings: Sequence[Listing], options: TableOptions) -> list[Sheet]:
     files = [(file, listing) for listing in listings for file in tables_in(listing)]
-    splits = [listing.split or _split_of(file.name) for file, listing in files]
+    splits = [listing.split or IMAGES.split_in(file.name) for file, listing in files]
     # One file called test.csv is still the whole dataset.
     if not all(splits) or len(set(splits)) == 1:
         splits = [listing.split for _, listing in files]
@@ -125,10 +124,3 @@ def _parquet_sheet(file: File, split: str | None, limit: int | None) -> Sheet:
         range(1, count + 1),
         class_names=class_names(parquet.table.schema),
     )
-
-
-def _split_of(name: str) -> str | None:
-    """From train.csv, test/metadata.csv or Hugging Face's data/validation-00000-of-00002.parquet."""
-    if sharded := re.fullmatch(r"(\w+)-\d{5}-of-\d{5}.*", posixpath.basename(name)):
-        return sharded[1]
-    return next(filter(None, map(names.split_of_folder, re.split(r"[/._-]", name))), None)

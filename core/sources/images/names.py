@@ -1,7 +1,6 @@
 """What the names of files and folders say."""
 
 import re
-from collections.abc import Sequence
 
 from tfshard.core import storage
 from tfshard.core.storage import File
@@ -20,11 +19,6 @@ _SIGNATURE = re.compile(
 )
 SIGNATURE_BYTES = 16
 _ARCHIVE = re.compile(r"\.(?:zip|tar|tgz|tbz2?|txz|tzst|tar\.(?:gz|bz2|xz|zstd?))$", re.IGNORECASE)
-
-_SPLITS = {name: name for name in ("train", "val", "valid", "validation", "test", "eval", "dev")} | {
-    "training": "train",
-    "testing": "test",
-}
 
 
 def extension(name: str) -> str:
@@ -61,19 +55,8 @@ def is_image(file: File) -> bool:
         return False
 
 
-def split_of_folder(name: str) -> str | None:
-    """The split that a folder of this name holds. `val` stays `val`."""
-    return _SPLITS.get(name.lower())
-
-
 def is_table_name(name: str) -> bool:
     return extension(storage.without_compression_suffix(name)) in _TABLES
-
-
-def names_splits(cells: Sequence[object]) -> bool:
-    """Whether these cells of a column say train, test and the like."""
-    found = {split_of_folder(cell) if isinstance(cell, str) else None for cell in cells}
-    return len(found) > 1 and None not in found
 
 
 def is_archive(name: str) -> bool:

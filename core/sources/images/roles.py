@@ -4,6 +4,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from tfshard.core.base.errors import UsageError
+from tfshard.core.index.split_names import names_splits
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.finder import Finder
 from tfshard.core.sources.images.sheet import Sheet, is_empty, text_of, words_of
@@ -132,7 +133,7 @@ def _labels(sheet: Sheet, given: str | None, others: list[str]) -> tuple[str, ..
     )
     if named:
         return (named[0],)
-    if len(others) != 1 or names_files(others[0]) or names.names_splits(sheet.sample(others[0])):
+    if len(others) != 1 or names_files(others[0]) or names_splits(sheet.sample(others[0])):
         return ()
     # Beside the images, one column is their label, unless it reads like captions or ids.
     cells = [cell for cell in sheet.columns[others[0]] if not is_empty(cell)]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from tfshard.core.base.errors import DataError, Rejected
 from tfshard.core.index.classes import Classes
 from tfshard.core.index.counts import storable_text
+from tfshard.core.index.split_names import IMAGES
 from tfshard.core.index.splits import SPLIT_NAME
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.choosing import Choice
@@ -136,7 +137,7 @@ def _filled(sheet: Sheet, column: str, at: int, reason: str) -> str:
 def _split_name(text: str) -> str:
     if not SPLIT_NAME.fullmatch(text):
         raise Rejected("no split", f"{text!r} cannot name one. Use letters, digits, '_', '.' and '-'")
-    return names.split_of_folder(text) or text
+    return IMAGES.split_called(text) or text
 
 
 def _named_classes(sheets: Sequence[Sheet], column: str) -> Classes:

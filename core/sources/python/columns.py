@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from tfshard.core.base.errors import UsageError
+from tfshard.core.index.split_names import IMAGES
 from tfshard.core.sources.python import streams
 
-_SPLITS = frozenset({"train", "val", "valid", "validation", "test", "eval", "dev"})
 _MASKS = frozenset({"mask", "masks"})
 
 
@@ -27,7 +27,7 @@ def is_columns(source: Mapping[Any, Any]) -> bool:
 
 def stream_of(source: Mapping[Any, Any]) -> Iterator[Any]:
     """Tables or dicts that are cut from the columns as they are asked for, so a memory map stays on its disk."""
-    if _SPLITS.issuperset(source):
+    if set(source) <= set(IMAGES.words.values()):
         raise UsageError(
             f"{', '.join(source)} would be columns, as an array of one or two dimensions is no source by itself. "
             'Name the columns of each split: {"train": {"x": array}}.'

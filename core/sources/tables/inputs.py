@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.index.listing import Listing
-from tfshard.core.sources.annotations.names import split_in
+from tfshard.core.index.split_names import DATA_FILES
 from tfshard.core.sources.tables.formats import named_format
 from tfshard.core.sources.tables.names import listed
 from tfshard.core.storage import File
@@ -72,7 +72,9 @@ def inputs_of(listings: Sequence[Listing], format: str) -> tuple[list[Input], li
         if others := [file.name for file in listing.files if file not in kept]:
             papers = all(_PAPERS.fullmatch(posixpath.basename(name)) for name in others)
             (notes if papers else warnings).append(f"left out what is not {format}: {listed(others, 5)}")
-        named = [None if listing.split or listing.is_file else split_in(file.name) for file in files]
+        named = [
+            None if listing.split or listing.is_file else DATA_FILES.split_in(file.name) for file in files
+        ]
         if len(set(named) - {None}) > 1 and None in named:
             stray = files[named.index(None)].name
             warnings.append(
