@@ -4,6 +4,7 @@ A sample is looked up directly, to choose the folders. All the rest is joined wi
 so each is listed once, and no worker holds more than its own share.
 """
 
+import errno
 import posixpath
 import secrets
 import unicodedata
@@ -19,18 +20,21 @@ from tfshard.core.base.hashing import hash_texts
 from tfshard.core.index.counts import Counts
 from tfshard.core.index.flow import Flow, More, Summary, report
 from tfshard.core.index.grouping import keyed, values_by_hash
-from tfshard.core.index.listing import FileBatch, Listed, Listing
-from tfshard.core.sources.images.names import file_name, has_image_name, without_extension
+from tfshard.core.index.listing import FileBatch, Listed, Listing, is_hidden
+from tfshard.core.sources.images.names import IMAGE_EXTENSIONS, file_name, has_image_name, without_extension
 from tfshard.core.storage import File
 
 T = TypeVar("T")
 Wanted = tuple[str, str]
 """A folder, as `normal` gives it, and a name in it."""
 
+_Asked = dict[str, set[str]]
+
 ANYWHERE = "*"
 """Stands for a folder, to search all the files that were given as `anywhere`. They keep their whole names."""
 
-_PROBED_FILES = 5000
+_PROBED_FILES = 1000
+_ENDINGS = ["", *(f".{case}" for each in sorted(IMAGE_EXTENSIONS) for case in (each, each.upper()))]
 
 
 class Files(Protocol):
@@ -53,11 +57,11 @@ class Probe:
 
     def __init__(self, listings: Sequence[Listing] = (), anywhere: Iterable[File] = ()) -> None:
         """The `listings` that are complete are believed, so an archive's members can be found too."""
-        self._complete = [listing for listing in listings if not listing.more and listing.is_walked]
+        complete = [each for each in listings if each.is_walked and not (each.more or each.pattern)]
         self._found = Found()
         self._small: dict[str, bool] = {ANYWHERE: True}
         self._add(ANYWHERE, anywhere)
-        for file in (file for listing in self._complete for file in listing.files):
+        for file in (file for listing in complete for file in listing.files):
             self._small[storage.parent(file.path)] = True
             self._add(storage.parent(file.path), [_in_its_folder(file)])
 
@@ -68,18 +72,29 @@ class Probe:
                 files, self._small[folder] = (
                     storage.sample(folder, (), 1, _PROBED_FILES) if there else ([], True)
                 )
-                self._add(folder, files)
-            found = self._found.named(folder, name)
-            if found or self._small[folder] or "\0" in name:
-                return found
-            file = storage.stat(storage.join(folder, name))
-            return [file] if file else _called(name, storage.starting_with(folder, f"{name}."))
-        except PermissionError:
-            return []
+                self._add(folder, files if self._small[folder] else ())
+            return self._found.named(folder, name) if self._small[folder] else _asked_for(folder, name)
+        except OSError as error:
+            if isinstance(error, PermissionError) or error.errno == errno.ENAMETOOLONG:
+                return []
+            raise
 
     def _add(self, folder: str, files: Iterable[File]) -> None:
         for file in files:
             self._found.files.setdefault(_key(folder, file_name(file.name)), []).append(file)
+
+
+def _asked_for(folder: str, name: str) -> list[File]:
+    if not name or "\0" in name:
+        return []
+    forms = sorted({name, _composed(name), unicodedata.normalize("NFD", name)})
+    # A bucket finds a prefix with one request. A disk would have to read the whole folder.
+    endings = _ENDINGS if storage.is_local(folder) else [""]
+    paths = (storage.join(folder, form + ending) for form in forms for ending in endings)
+    found = list(filter(None, map(storage.stat, paths)))
+    if not (found or storage.is_local(folder)):
+        found = [file for form in forms for file in storage.starting_with(folder, f"{form}.")]
+    return _called(name, map(_in_its_folder, found))
 
 
 def with_files(
@@ -90,15 +105,20 @@ def with_files(
 ) -> tuple[Flow[tuple[T, Found]], Summary[Counts]]:
     """Each part with the files that it wants. The counts are of the `unwanted` images that lie beside those.
 
+    The flow may be used more than once without being kept.
+
     Args:
         parts: Batches of a few thousand rows.
         wanted: It may ask for several candidates, and for folders that do not exist.
         listed: Folders within these locations are not listed again.
     """
 
-    def asking(part: T) -> Iterator[tuple[pa.Table, set[Wanted]]]:
+    def asking(part: T) -> Iterator[tuple[pa.Table, _Asked]]:
+        asked: _Asked = defaultdict(set)
+        for folder, name in wanted(part):
+            asked[folder].add(name)
         # Any number will do that no other part has. Its questions and its answers both carry this one.
-        yield keyed([secrets.randbits(64)], [part]), set(wanted(part))
+        yield keyed([secrets.randbits(64)], [(part,)]), asked
 
     asked = parts.map(asking).spread()
     folders = asked.map(lambda pair: [_folders(pair[1])]).grouped().map(_to_list, listed.places)
@@ -107,7 +127,8 @@ def with_files(
         files = files.plus(anywhere.map(lambda each: _by_key(each, ANYWHERE)))
     answers = files.plus(asked.map(_questions)).grouped().map(_answers).kept()
     both = asked.map(lambda pair: [pair[0]]).plus(answers.map(lambda pair: [pair[0]]))
-    return both.grouped().map(_reunited), answers.map(lambda pair: [pair[1]]).summary(Counts.sum)
+    unwanted = answers.map(lambda pair: [pair[1]]).grouped().map(_beside_wanted).summary(Counts.sum)
+    return both.grouped().map(_reunited), unwanted
 
 
 def normal(path: str) -> str:
@@ -129,16 +150,19 @@ def _key(folder: str, name: str) -> str:
 
 def _called(name: str, files: Iterable[File]) -> list[File]:
     name = _composed(name)
-    own = ((_composed(file_name(file.name)), file) for file in files)
-    return [file for called, file in own if name in (called, without_extension(called))]
+    return [
+        file
+        for file in files
+        if (called := _composed(file_name(file.name))) == name or without_extension(called) == name
+    ]
 
 
 def _in_its_folder(file: File) -> File:
     return replace(file, name=file_name(file.name)) if "/" in file.name else file
 
 
-def _folders(wanted: set[Wanted]) -> pa.Table:
-    folders = {folder for folder, _ in wanted} - {ANYWHERE}
+def _folders(asked: _Asked) -> pa.Table:
+    folders = asked.keys() - {ANYWHERE}
     return keyed(hash_texts(folders), folders)
 
 
@@ -165,32 +189,47 @@ def _listed_files(batch: FileBatch) -> Iterator[list[File]]:
 
 def _by_key(files: Sequence[File], folder: str | None = None) -> Iterator[pa.Table]:
     keys = [_key(folder or storage.parent(file.path), file_name(file.name)) for file in files]
-    yield keyed(hash_texts(keys), zip(keys, files, strict=True))
+    yield keyed(hash_texts(keys), ((key, file, None) for key, file in zip(keys, files, strict=True)))
 
 
-def _questions(pair: tuple[pa.Table, set[Wanted]]) -> Iterator[pa.Table]:
-    part, keys = pair[0]["hash"][0].as_py(), list({_key(*each) for each in pair[1]})
-    yield keyed(hash_texts(keys), ((key, part) for key in keys))
+def _questions(pair: tuple[pa.Table, _Asked]) -> Iterator[pa.Table]:
+    part = pair[0]["hash"][0].as_py()
+    questions = [(_key(folder, name), name, part) for folder, names in pair[1].items() for name in names]
+    yield keyed(hash_texts(key for key, _, _ in questions), questions)
 
 
-def _answers(table: pa.Table) -> Iterator[tuple[pa.Table, Counts]]:
-    by_part: dict[int, Found] = defaultdict(Found)
-    unwanted = []
+def _answers(table: pa.Table) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """The files for each part; and for each folder, whether any of its files is wanted, and those that are not."""
+    by_part: dict[int, dict[str, list[File]]] = defaultdict(dict)
+    used: set[str] = set()
+    unwanted = defaultdict(list)
     for values in values_by_hash(table):
-        by_path = {value.path: value for _, value in values if isinstance(value, File)}
-        files = [by_path[path] for path in sorted(by_path)]
-        asking = [(key, value) for key, value in values if isinstance(value, int)]
-        for key, part in asking if files else ():
-            by_part[part].files[key] = files
-        unwanted += [] if asking else [file.name for file in files if has_image_name(file.name)]
-    counts = Counts()
-    counts.add_each("unwanted", unwanted)
-    yield keyed(list(by_part), by_part.values()), counts
+        by_path = {file.path: file for _, file, part in values if part is None}
+        if not by_path:
+            continue
+        files, folder = [by_path[path] for path in sorted(by_path)], values[0][0].rpartition("/")[0]
+        for key, name, part in values:
+            if part is not None:
+                by_part[part][key] = files
+                for file in _called(name, files):
+                    by_path.pop(file.path, None)
+                    used.add(folder)
+        for file in by_path.values():
+            if has_image_name(file.name) and not is_hidden(file.name):
+                unwanted[folder].append(file.name)
+    folders = list(used.union(unwanted))
+    facts = [(folder in used, Counts()) for folder in folders]
+    for folder, (_, counts) in zip(folders, facts, strict=True):
+        counts.add_each("unwanted", unwanted[folder])
+    yield keyed(list(by_part), by_part.values()), keyed(hash_texts(folders), facts)
+
+
+def _beside_wanted(table: pa.Table) -> Iterator[Counts]:
+    used = (facts for facts in values_by_hash(table) if any(wanted for wanted, _ in facts))
+    yield Counts.sum([counts for facts in used for _, counts in facts])
 
 
 def _reunited(table: pa.Table) -> Iterator[tuple[Any, Found]]:
     for values in values_by_hash(table):
-        found = Found(
-            {key: own for each in values if isinstance(each, Found) for key, own in each.files.items()}
-        )
-        yield from ((part, found) for part in values if not isinstance(part, Found))
+        found = Found({key: own for each in values if isinstance(each, dict) for key, own in each.items()})
+        yield from ((each[0], found) for each in values if isinstance(each, tuple))
