@@ -52,12 +52,13 @@ def label_feature(options: PictureOptions) -> str:
     return "label" if options.layout == "raw" else _LABEL
 
 
-def _values_by_type(batch: Batch) -> dict[type, Any]:
-    """One value of each type in a batch of dicts, found quickly enough for rows that have no picture."""
-    if not isinstance(batch.data, list):
-        return {}
-    values = list(itertools.chain.from_iterable(map(dict.values, batch.data)))
-    return dict(zip(map(type, values), values, strict=True))
+def _values(batch: Batch) -> Iterator[Any]:
+    """Every value of a batch of dicts. Arrow columns hold no picture."""
+    return itertools.chain.from_iterable(map(dict.values, batch.data if isinstance(batch.data, list) else ()))
+
+
+def _has_pictures(batch: Batch) -> bool:
+    return Picture in map(type, _values(batch))
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,11 @@ class OpenPictures(Step):
     expected: bool = True
 
     def apply(self, batch: Batch) -> Batch:
-        if not (self.expected or any(map(is_pillow, _values_by_type(batch).values()))):
+        one_of_each_type = dict(zip(map(type, _values(batch)), _values(batch), strict=True)).values()
+        if not (self.expected or any(map(is_pillow, one_of_each_type))):
             return batch
         batch = batch.map_records(self._opened)
-        if len(batch) and Picture not in _values_by_type(batch) and (flags := self.options.given()):
+        if len(batch) and not _has_pictures(batch) and (flags := self.options.given()):
             return batch.noting(
                 warnings=[f"{flags[0]} does nothing for the rows that no step gave an image."]
             )
@@ -125,7 +127,7 @@ class StorePictures(Step):
     options: PictureOptions
 
     def apply(self, batch: Batch) -> Batch:
-        if Picture not in _values_by_type(batch) and self.options.layout != "raw":
+        if not _has_pictures(batch) and self.options.layout != "raw":
             return batch
         tally = _Tally()
         stored = batch.map_records(lambda record: self._stored(record, tally))
