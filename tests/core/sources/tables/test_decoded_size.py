@@ -4,9 +4,10 @@ import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 
-from tfshard.core.jobs.planning import open_source
-from tfshard.core.jobs.recipe import Recipe
-from tfshard.core.sources.tables import columnar, decoded_size, survey
+from tfshard.core import storage
+from tfshard.core.sources.tables import columnar, decoded_size
+from tfshard.core.sources.tables.in_memory import InMemory
+from tfshard.core.sources.tables.options import TableOptions
 
 SIZE = 20_000
 LONG = "lorem ipsum " * 200
@@ -46,11 +47,17 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(decoded_size, "_MOST_BYTES", 5 * SIZE)
 
 
+def opened(source):
+    if isinstance(source, pa.Table):
+        return InMemory(TableOptions(), {"t": source}), storage.File("t", "t", source.nbytes, "")
+    form = columnar.Parquet if source.suffix == ".parquet" else columnar.ArrowFile
+    return form(TableOptions()), storage.stat(str(source))
+
+
 def check_batches(source, column):
     """Their size is that of the same values as Arrow builds them from Python's."""
-    opened = open_source(Recipe.of({"source": source}))
-    form, values = opened._planner.format, []
-    for _, run in opened._planner.runs():
+    (form, file), values = opened(source), []
+    for run in form.runs(file):
         for rows in form.read(run, columnar.Wanted()):
             assert rows.numbers.tolist() == list(range(len(values) + 1, len(values) + rows.count + 1))
             found = rows.columns["x"].to_pylist()
@@ -86,19 +93,16 @@ def test_ordinary_parquet_is_read_once_in_full_batches(tmp_path, monkeypatch):
     words = [random.bytes(8).hex() for _ in range(4000)]
     pq.write_table(pa.table({"x": words, "y": random.random(4000)}), tmp_path / "t.parquet")
     monkeypatch.delattr(decoded_size.RowGroup, "_measured")
-    opened = open_source(Recipe.of({"source": tmp_path / "t.parquet"}))
-    ((_, run),) = opened._planner.runs()
-    counts = [rows.count for rows in opened._planner.format.read(run, columnar.Wanted())]
+    form, file = opened(tmp_path / "t.parquet")
+    (run,) = form.runs(file)
+    counts = [rows.count for rows in form.read(run, columnar.Wanted())]
     assert len(set(counts[:-1])) == 1 and SIZE / 2 < counts[0] * 28 <= SIZE
 
 
 @pytest.mark.parametrize("write", [pq.write_table, pyarrow.feather.write_feather])
-def test_a_sample_of_repeated_text_is_bounded_in_bytes(tmp_path, monkeypatch, write):
-    monkeypatch.setattr(survey, "_SAMPLE_BYTES", 0)
-    monkeypatch.setattr(survey, "_LEAST_BYTES", 500)
+def test_a_sample_of_repeated_text_is_bounded_in_bytes(tmp_path, write):
     path = tmp_path / ("t.parquet" if write is pq.write_table else "t.arrow")
     write(pa.table({"x": [LONG] * 2000}), path)
-    opened = open_source(Recipe.of({"source": path}))
-    sample = survey.sample_of(opened._planner.format, opened._planner.inputs)
-    held = sum(rows.table.get_total_buffer_size() for _, rows in survey.sampled_rows(opened._schema, sample))
-    assert len(LONG) < held < 2 * SIZE
+    form, file = opened(path)
+    sample = [rows for run in form.probes(file, 500) for rows in form.read(run, columnar.Wanted())]
+    assert len(LONG) < sum(rows.table.get_total_buffer_size() for rows in sample) < 2 * SIZE
