@@ -27,8 +27,9 @@ def convert(
     """Converts a source, and opens the dataset; None with `wait=False`, when it does not exist yet.
 
     Args:
-        source: A path or glob, a list of them, or a mapping from split names to those. Or data in memory:
-            dicts, a DataFrame, an Arrow table, or `(images, labels)` as arrays.
+        source: A path or glob, a list of them, or a mapping from split names to those. Or Python data: dicts,
+            DataFrames or Arrow batches, whole or from an iterator; a database cursor; a Hugging Face dataset; a dict
+            of NumPy columns; or `(images, labels)` as arrays.
         steps: Steps, and functions of a record, in the order that they run.
         recipe: A TOML recipe, which the other arguments override.
         options: The flags of `tfshard convert`, spelled with underscores.

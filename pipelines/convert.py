@@ -7,4 +7,4 @@ from tfshard.pipelines.writing import Written, write
 
 
 def convert(recipe: Recipe, observer: Observer) -> Written:
-    return write("convert", recipe, lambda index, contents: plan_of(index, contents, recipe), observer)
+    return write("convert", recipe, plan_of, observer)

@@ -22,6 +22,7 @@ from tfshard.core.jobs.versions.night import Night
 from tfshard.core.jobs.versions.options import NightlyOptions
 from tfshard.core.jobs.versions.pruning import left_alone, prune
 from tfshard.core.jobs.versions.version import Version
+from tfshard.core.records.spool import StandardInput
 from tfshard.pipelines.observer import Observer
 from tfshard.pipelines.planner import Planner
 from tfshard.pipelines.writing import locking, named_runner, output_of, runner_of
@@ -62,6 +63,11 @@ def _settings(values: Mapping[str, Any], given: Mapping[str, Any]) -> tuple[Reci
     own = {key.replace("-", "_"): value for key, value in table.items()}
     own |= {name: flat.pop(name) for name in names if name in flat}
     recipe = Recipe.of(flat)
+    if any(isinstance(each.target, StandardInput) for each in recipe.sources):
+        raise UsageError(
+            "nightly cannot read standard input (-), as it compares files with those of the night before. "
+            "Write the rows to files, and name their folder as the source."
+        )
     if recipe.splits.stratify:
         raise UsageError(
             "stratify moves records between splits as data is added, so nightly cannot use it. Leave it out."

@@ -14,6 +14,7 @@ from tfshard.core.index.local_flow import value_of
 from tfshard.core.jobs.job import Job, Planned
 from tfshard.core.jobs.planning import Start, Survey, workers_of
 from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.sources import python
 from tfshard.core.sources.source import Contents, Index
 from tfshard.core.steps.functions import FunctionStep, parse_function
 from tfshard.core.steps.image.chain import prepared
@@ -69,7 +70,8 @@ class Planner:
                 if error.hint in self._hints:
                     raise
                 self._hints = [*self._hints, error.hint]
-                self._observer.note(f"{str(error).splitlines()[0]} Starting again with a wider type.")
+                cause = python.shown(str(error).splitlines()[0], self._survey.source.settings.sources)
+                self._observer.note(f"{cause} Starting again with a wider type.")
                 self._prepare()
 
     def _prepare(self) -> None:

@@ -41,7 +41,7 @@ def reshard(values: Mapping[str, Any], salvage: bool, observer: Observer) -> Wri
         registry.check_options(source)
         return Survey(source, [], list_places(workers.known([])))
 
-    def planned(index: Index, contents: Summary[Contents]) -> Planned:
+    def planned(index: Index, contents: Summary[Contents], recipe: Recipe) -> Planned:
         made = plan_of(index, contents, recipe)
         plan = made.plan.map(lambda each: replace(each, outline=replace(each.outline, recipe=recorded)))
         return replace(made, plan=plan)

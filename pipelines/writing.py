@@ -1,23 +1,26 @@
 """What convert and reshard share: one job that writes one dataset into a folder."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from tfshard.core import storage
 from tfshard.core.base import startup
-from tfshard.core.base.errors import DataError, UsageError
+from tfshard.core.base.errors import DataError, TfshardError, UsageError
 from tfshard.core.base.hashing import digest
 from tfshard.core.dataset.commit import claim_output
 from tfshard.core.dataset.manifest import Manifest, read_manifest
 from tfshard.core.dataset.run_lock import RunLock, locked_for_run
 from tfshard.core.dataset.run_statistics import read_run
+from tfshard.core.dataset.scratch import Scratch, Superseded
 from tfshard.core.index.flow import Summary
 from tfshard.core.jobs.job import Job, Planned, context_of
 from tfshard.core.jobs.planning import Survey
 from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.sources import python
 from tfshard.core.sources.source import Contents, Index
 from tfshard.core.storage.lease import Lease
 from tfshard.pipelines.observer import Observer
@@ -72,7 +75,7 @@ def named_runner(recipe: Recipe) -> "Runner | None":
 def write(
     name: str,
     recipe: Recipe,
-    plan_of: Callable[[Index, Summary[Contents]], Planned],
+    plan_of: Callable[[Index, Summary[Contents], Recipe], Planned],
     observer: Observer,
     survey: Callable[..., Survey] = Survey.of,
 ) -> Written:
@@ -81,20 +84,51 @@ def write(
     command = digest(targets, recipe.to_json())
     runner = named_runner(recipe)
     claim_output(context_of(recipe, output), command)
-    planner = Planner(recipe, runner, plan_of, observer, survey)
-    planner.start()
+
+    def started(recipe: Recipe, named: "Runner | None" = runner) -> Planner:
+        planner = Planner(
+            recipe, named, lambda index, contents: plan_of(index, contents, recipe), observer, survey
+        )
+        planner.start()
+        return planner
+
+    # A stream is planned from its copy in the scratch folder, which only the holder of the lock may write to.
+    planner = None if python.needs_spool(recipe.sources) else started(recipe)
     runner = runner or runner_of(recipe)
-    with locking(output, recipe, runner, observer) as lock:
+    with locking(output, recipe, runner, observer) as lock, contextlib.ExitStack() as stack:
         context = context_of(recipe, output)
+        claim = claim_output(context, command)
+        planner = planner or started(stack.enter_context(_spooling(recipe, context.scratch, lock, observer)))
         # The launcher of a cluster's job may be gone by the time that the job ends.
         then = functools.partial(_release, lock.lease) if lock.lease and runner.detachable else None
-        job = Job(name, planner.planned, planner.steps, context, claim_output(context, command), then=then)
+        job = Job(name, planner.planned, planner.steps, context, claim, then=then)
         if link := planner.run(runner, job, lock):
             return Written(output, None, {}, link)
         written = Written.at(output)
     for line in () if planner.plan else written.run.get("notes", ()):
         observer.note(line)
     return written
+
+
+@contextlib.contextmanager
+def _spooling(recipe: Recipe, scratch: Scratch, lock: RunLock, observer: Observer) -> Iterator[Recipe]:
+    """The recipe with its streams read. The commit deletes their copies, and so does a failure."""
+    scratch.take()
+    try:
+        try:
+            sources = python.spooled(recipe.sources, scratch.staged, observer.planning)
+        finally:
+            observer.end()
+        recipe = replace(recipe, sources=sources)
+        with python.hiding_copies(sources):
+            yield recipe
+    except BaseException as error:
+        # A cluster's job, or the run that has taken over, may be reading files of these names.
+        if not lock.handed_over and not isinstance(error, Superseded):
+            with contextlib.suppress(TfshardError, OSError):
+                python.remove_spools(recipe.sources)
+                scratch.release_if_unused()
+        raise
 
 
 def locking(

@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "paths",
         nargs="*",
         metavar="SOURCE... OUT",
-        help="Files, folders or globs, each perhaps as SPLIT=PATH, and then the dataset's folder.",
+        help="Files, folders, globs or - for stdin, each perhaps as SPLIT=PATH, and then the dataset's folder.",
     )
     parser.add_argument(
         "--recipe", metavar="FILE", help="A TOML recipe, which flags override. Default: none."

@@ -1,15 +1,18 @@
 """The preview of a recipe: a page of samples, and estimates for the full job."""
 
+import os
+import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tfshard.core.base.errors import DataError, SchemaWidened, UsageError
 from tfshard.core.base.run_options import usable_cores
 from tfshard.core.base.units import counted, duration_text, size_text
 from tfshard.core.jobs.planning import OpenSource, open_source
 from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.sources import python
 from tfshard.report.making import recipe_section, rejects_tables, repairs_table
 from tfshard.report.markup import Content
 from tfshard.report.page import page, title_of
@@ -67,6 +70,15 @@ class Preview:
 
 def preview(recipe: Recipe) -> Preview:
     began = time.perf_counter()
+    if not python.needs_spool(recipe.sources):
+        return _tried(recipe, began)
+    with tempfile.TemporaryDirectory(dir=recipe.run.spill_folder) as folder:
+        sources = python.spooled(recipe.sources, lambda name: os.path.join(folder, name))
+        with python.hiding_copies(sources):
+            return _tried(replace(recipe, sources=sources), began)
+
+
+def _tried(recipe: Recipe, began: float) -> Preview:
     source = open_source(recipe)
     opening = time.perf_counter() - began
     if source.info.encoded:

@@ -13,6 +13,7 @@ from tfshard.core.dataset.own_files import check_free
 from tfshard.core.dataset.scratch import Scratch
 from tfshard.core.dataset.tally import RejectRow
 from tfshard.core.records.batch import Ref, Reject
+from tfshard.core.records.spool import StandardInput
 
 # A user's exception may quote a whole record.
 _DETAIL_CHARACTERS = 1000
@@ -22,8 +23,14 @@ _LIST = "rejected.jsonl"
 
 def reject_row(reject: Reject, ref: Ref, unit: str) -> RejectRow:
     place = {} if reject.number is None else {unit: int(reject.number)}
-    detail = reject.detail[:_DETAIL_CHARACTERS]
-    return {"file": ref.file, **place, "reason": reject.reason, "detail": detail, "key": ref.key}
+    file, detail = (StandardInput.shown(text, ref.file) for text in (ref.file, reject.detail))
+    return {
+        "file": file,
+        **place,
+        "reason": reject.reason,
+        "detail": detail[:_DETAIL_CHARACTERS],
+        "key": ref.key,
+    }
 
 
 def reject_lines(rows: Sequence[RejectRow]) -> bytes:

@@ -9,11 +9,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from tfshard.core import storage
 from tfshard.core.base.errors import UsageError
 from tfshard.core.index.flow import Flow, More, Summary, joined, report
 from tfshard.core.index.local_flow import Workers, value_of
 from tfshard.core.index.splits import SPLIT_NAME
+from tfshard.core.records.arrow_types import usable
+from tfshard.core.records.spool import StandardInput
 from tfshard.core.storage import File
 from tfshard.core.storage.compression import is_hidden as is_hidden
 from tfshard.core.storage.patterns import split_glob
@@ -130,8 +134,13 @@ class _Sample(NamedTuple):
 def locate(location: Location) -> Listing:
     """Tells a file, a folder, a glob and a Python value apart. Nothing is listed."""
     path, split = location.target, location.split
+    if isinstance(path, StandardInput) and path.path and (copy := storage.stat(path.path)):
+        files = [replace(copy, name=path.NAME + path.suffix)]
+        return Listing(split, storage.absolute("."), files, is_file=True, target=path.NAME)
     if not isinstance(path, str):
-        return Listing(split, value=_as_arrow(path))
+        return Listing(
+            split, value=usable(pa.table(path)) if isinstance(path, pa.Table | pa.RecordBatch) else path
+        )
     if file := storage.stat(path):
         return Listing(split, storage.parent(file.path), [file], is_file=True, target=path)
     if storage.is_folder(path):
@@ -260,19 +269,3 @@ def _filled(place: Listing, files: list[File], hidden: int, more: int) -> Listin
 
 def _empty(place: Listing) -> NoSource:
     return NoSource(f"there are no files in {place.target}. Check the path of the source.")
-
-
-def _as_arrow(value: Any) -> Any:
-    """A frame of polars or the like as an Arrow table. It may be a stream, which can be read only once."""
-    if not hasattr(value, "__arrow_c_stream__") or hasattr(value, "iloc"):
-        return value
-    import pyarrow as pa
-
-    from tfshard.core.records.arrow_types import usable
-
-    try:
-        return usable(value if isinstance(value, pa.Table) else pa.table(value))
-    except (pa.ArrowException, TypeError) as error:
-        raise UsageError(
-            f"the {type(value).__name__} cannot be read as a table: {error}. Give it columns."
-        ) from None

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.units import counted
 from tfshard.core.index.classes import doubts_about
 from tfshard.core.index.flow import Summary
-from tfshard.core.index.listing import Listed, Listing, glance_at, list_places
+from tfshard.core.index.listing import Listed, Listing, Location, glance_at, list_places
 from tfshard.core.index.local_flow import Workers, items_of, value_of
 from tfshard.core.jobs.closing import closing_steps
 from tfshard.core.jobs.recipe import Recipe
@@ -64,7 +65,9 @@ class Survey:
                 listed = replace(listed, sample=listed.sample.map(lambda each: _confirmed(each, source)))
         try:
             index = source.index(listed, hints)
-            return index, index.contents.map(_with_remarks, listed.sample)
+            return index, index.contents.map(
+                partial(_with_remarks, sources=source.settings.sources), listed.sample
+            )
         finally:
             close_cursors()
 
@@ -78,11 +81,12 @@ def _confirmed(sample: list[Listing], source: Source) -> list[Listing]:
     return sample
 
 
-def _with_remarks(contents: Contents, sample: list[Listing]) -> Contents:
+def _with_remarks(contents: Contents, sample: list[Listing], sources: Sequence[Location]) -> Contents:
     info, hidden = contents.info, sum(listing.hidden for listing in sample)
     notes = [f"left out {counted(hidden, 'hidden or system file')}"] * bool(hidden)
-    warnings = (*info.warnings, *doubts_about(info.classes))
-    return replace(contents, info=replace(info, notes=(*info.notes, *notes), warnings=warnings))
+    said = (*info.notes, *notes), (*info.warnings, *doubts_about(info.classes))
+    shown, warnings = (tuple(python.shown(line, sources) for line in lines) for lines in said)
+    return replace(contents, info=replace(info, notes=shown, warnings=warnings))
 
 
 class OpenSource:

@@ -15,6 +15,7 @@ from tfshard.core.index.classes import Classes
 from tfshard.core.index.listing import Location
 from tfshard.core.index.splits import SPLIT_NAME, SplitOptions
 from tfshard.core.media.image.options import PictureOptions
+from tfshard.core.records.spool import StandardInput
 from tfshard.core.sources.annotations.options import DetectionOptions
 from tfshard.core.sources.images.options import ImageSourceOptions
 from tfshard.core.sources.options import SourceOptions, SourceSettings
@@ -131,7 +132,8 @@ def locations(source: Any) -> tuple[Location, ...]:
     if isinstance(source, Location):
         return (source,)
     if isinstance(source, str):
-        return (Location.parse(source),)
+        location = Location.parse(source)
+        return (replace(location, target=StandardInput()) if location.target == "-" else location,)
     if isinstance(source, os.PathLike):
         return (Location(os.fspath(source)),)
     if isinstance(source, Mapping):

@@ -59,9 +59,8 @@ def _sources(folder: str, source: Any, recipe: str) -> Any:
     if not isinstance(source, str):
         raise UsageError(f"the source in {recipe} must be a path in quotes, not {source!r}.")
     split, equals, path = source.partition("=")
-    return (
-        f"{split}={_from(folder, path)}" if equals and SPLIT_NAME.fullmatch(split) else _from(folder, source)
-    )
+    prefix, path = (f"{split}=", path) if equals and SPLIT_NAME.fullmatch(split) else ("", source)
+    return prefix + (path if path == "-" else _from(folder, path))
 
 
 def _step(folder: str, step: Any) -> Any:

@@ -9,6 +9,7 @@ import bisect
 import hashlib
 import itertools
 import pickle
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, TypeAlias
@@ -30,11 +31,26 @@ _NONE = {type(None)}
 
 @dataclass(frozen=True)
 class StandardInput:
-    """The source `-`. Once it has been read, `path` is its copy, which is shown as `NAME`."""
+    """The source `-`. Once it has been read, `path` is its copy, which is shown as `NAME`.
+
+    `suffix` is the one that such a file would have, as sources tell lists of images and boxes by their names.
+    """
 
     NAME: ClassVar[str] = "standard input"
+    FILE: ClassVar[str] = "tfshard-standard-input"
 
     path: str | None = None
+    suffix: str = ""
+
+    def __str__(self) -> str:
+        return self.NAME
+
+    @classmethod
+    def shown(cls, text: str, path: str) -> str:
+        """`text` with `NAME` in place of `path`, if that is such a copy."""
+        if not (path.rpartition("/")[2].startswith(cls.FILE) or path.startswith(cls.NAME)):
+            return text
+        return re.sub(rf"{re.escape(path)}|{cls.NAME}\.[a-z]+", cls.NAME, text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +75,7 @@ class Spool:
         problem: Why its dicts are no table, though they may well be images or boxes.
     """
 
-    path: str
+    path: str = field(repr=False)
     pieces: Sequence[Piece] = field(repr=False)
     of_dicts: bool
     schema: pa.Schema = field(repr=False)

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 from pathlib import Path
 
 import pytest
@@ -36,9 +37,7 @@ def converted(tmp_path):
         output = tmp_path / f"out{len(list(tmp_path.glob('out*')))}"
         dataset = tfshard.convert(source, output, **options)
         manifest = json.loads((output / "manifest.json").read_text())
-        assert not any(
-            ".tfshard" in path.read_text() or "spool-" in path.read_text() for path in texts_in(output)
-        )
+        assert not any(re.search("spool-|standard-input", path.read_text()) for path in texts_in(output))
         return {
             "records": {name: split.arrow().read_all().to_pylist() for name, split in dataset.items()},
             "classes": manifest.get("classes"),

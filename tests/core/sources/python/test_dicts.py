@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 import tfshard
+from tfshard.core import storage
 from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.jobs.recipe import locations
 from tfshard.core.records.from_dicts import table_of
@@ -186,3 +187,37 @@ def test_a_changed_spool_is_not_loaded(spool_of):
     with pytest.raises(DataError, match="copy of the source has been changed") as caught:
         spool.head(1)
     assert spool.path not in str(caught.value)
+
+
+def test_a_stream_is_read_from_its_spool_in_the_temporary_folder(tmp_path):
+    def size_of_spool(record):
+        return {"bytes": sum(path.stat().st_size for path in tmp_path.glob("temp/*/spool-*"))}
+
+    dataset = tfshard.convert(
+        ({"id": at} for at in range(200)), "out", [size_of_spool], temp_dir="temp", workers=1
+    )
+    assert min(row["bytes"] for row in dataset["train"]) > 200 * 8
+    assert not [path for path in tmp_path.glob("temp/**/*") if path.is_file()]
+
+
+def test_a_failed_job_leaves_no_spool_and_the_next_uses_none_of_its_work(tmp_path):
+    def rows(word):
+        return ({"id": at, "word": word, "count": "1" if at < 190 else "many"} for at in range(200))
+
+    with pytest.raises(DataError, match="were rejected"):
+        tfshard.convert(rows("old"), "out", type={"count": "int"}, max_rejected=0)
+    assert not list(tmp_path.rglob("spool-*"))
+    dataset = tfshard.convert(rows("new"), "out", type={"count": "int"}, max_rejected=10)
+    assert [row["word"] for row in dataset["train"]] == ["new"] * 190
+
+
+def test_workers_that_get_the_job_as_a_pickle_read_the_spool(converted):
+    rows = changing(EARLY_AND_LATE)
+    assert converted(iter(rows), beam_options=["--direct_runner_bundle_repeat=1"]) == converted(rows)
+
+
+@pytest.mark.parametrize("scheme", ["gs", "s3"])
+def test_the_spool_may_lie_in_a_bucket(bucket):
+    dataset = tfshard.convert(({"id": at} for at in range(200)), f"{bucket}/out")
+    assert [row["id"] for row in dataset["train"]] == list(range(200))
+    assert not [file for file in storage.walk(f"{bucket}/out") if "spool" in file.name]
