@@ -28,7 +28,7 @@ from tfshard.core.dataset.shuffle import segment_count
 from tfshard.core.dataset.staging import Place, Staged
 from tfshard.core.dataset.tally import Tally
 from tfshard.core.index.classes import Classes
-from tfshard.core.index.splits import SplitOptions
+from tfshard.core.index.splits import SplitOptions, Splitter
 from tfshard.core.jobs.dicts import schema as schemas
 from tfshard.core.jobs.dicts.batching import Batcher, rejected, with_quoted_rejects
 from tfshard.core.jobs.dicts.encoding import DictEncoding
@@ -77,7 +77,7 @@ class WriteDataset(Rejecting):
             )
         self._recipe, self._output = recipe, storage.absolute(output)
         self._schema = None if schema is None else schemas.parse_schema(schema)
-        self._encoding = DictEncoding(Divider(recipe.splits), label)
+        self._encoding = DictEncoding(Divider(Splitter(recipe.splits)), label)
         self._segments = segment_count(0) if recipe.splits.shuffle else 0
         self._outline = Outline(
             recipe={"steps": [UNKNOWN_STEPS]} | recipe.to_json(),

@@ -1,7 +1,7 @@
 """The second pass over the index: the order of its rows, --limit, and each row's split."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from tfshard.core.index.counts import Counts
 from tfshard.core.index.flow import HASH, Flow, Summary, joined
 from tfshard.core.index.grouping import hashes_of, keyed, values_by_hash
 from tfshard.core.index.items import items_in, with_columns
-from tfshard.core.index.splits import DEFAULT_SPLIT, SplitOptions, Splitter, fit_splitter
+from tfshard.core.index.splits import DEFAULT_SPLIT, SplitOptions, Splitter
 from tfshard.core.records.batch import Assignment
 
 
@@ -37,6 +37,7 @@ def arrange(
     options: SplitOptions,
     limit: int | None,
     keying: Keying,
+    fit: Callable[[SplitOptions, Summary[Any], Flow[pa.Table]], Summary[Splitter]],
 ) -> tuple[Flow[pa.Table], Summary[Arrangement]]:
     """The rows with their final `order` and `split`, as a kept flow."""
     rows = rows.map(lambda table, on: [_shuffled(table, options.seed) if on else table], shuffle)
@@ -49,7 +50,7 @@ def arrange(
     if options.stratify and keying.objects:
         labels = rows.map(_labels).summary(Counts.sum)
         rows = rows.map(_by_rarest_label, labels).kept()
-    splitter = fit_splitter(options, census, rows.map(_divided))
+    splitter = fit(options, census, rows.map(lambda table: _divided(table, options)))
     named, rows = rows, rows.map(_assigned, splitter).kept()
 
     totals = rows.map(_totals).summary(Counts.sum)
@@ -96,10 +97,9 @@ def _named(rows: pa.Table) -> Assignment:
     return Assignment(tuple(coded.dictionary.to_pylist()), coded.indices.to_numpy())
 
 
-def _divided(rows: pa.Table) -> Iterator[pa.Table]:
-    free = rows.filter(pc.equal(rows["split"].fill_null(DEFAULT_SPLIT), DEFAULT_SPLIT))
-    if len(free):
-        yield pa.table({HASH: free["group"], "stratum": free["stratum"], "order": free["order"]})
+def _divided(rows: pa.Table, options: SplitOptions) -> Iterator[pa.Table]:
+    free = rows.filter(options.divides_each(_named(rows)))
+    yield pa.table({HASH: free["group"], "stratum": free["stratum"], "order": free["order"]})
 
 
 def _assigned(rows: pa.Table, splitter: Splitter) -> Iterator[pa.Table]:

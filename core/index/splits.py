@@ -1,26 +1,32 @@
 """Which split an input belongs to."""
 
+import hashlib
 import math
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfshard.core.base.errors import DataError, UsageError
-from tfshard.core.base.hashing import Hashes, salted
+from tfshard.core.base.hashing import Hashes, hash_texts, salted
 from tfshard.core.base.settings import Settings, option, parse_pairs
-from tfshard.core.index.flow import Flow, Summary, joined
 from tfshard.core.records.batch import Assignment
+from tfshard.core.records.encoder import hash_rows
+from tfshard.core.records.storable import storable_table
 
 DEFAULT_SPLIT = "train"
 SPLIT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 """A split's name becomes part of file names."""
 
 Shares = tuple[tuple[str, float], ...]
+Hashing = Literal["text", "rows"]
+"""How a key is hashed. Tables have always had a hash of their own, and their rows must keep their splits."""
+
+_CLASS_BITS = np.uint64(24)
 
 
 def fold_name(fold: int) -> str:
@@ -100,6 +106,11 @@ class SplitOptions(Settings):
             shares.update({fold_name(fold): each for fold in range(self.folds)})
         return tuple(sorted(shares.items()))
 
+    @property
+    def fits(self) -> bool:
+        """Whether the splitter must see all inputs before it can place one."""
+        return self.stratify
+
     def check_divides(self, named: Collection[str | None]) -> None:
         """`named` are the splits that a source's inputs have of their own."""
         if self.divides(None) and not any(map(self.divides, named)):
@@ -110,95 +121,105 @@ class SplitOptions(Settings):
         """Whether inputs of the split `named` need their keys hashed."""
         return named in (None, DEFAULT_SPLIT) and len(self.shares) > 1
 
+    def divides_each(self, named: Assignment) -> NDArray[np.bool_]:
+        return np.array(list(map(self.divides, named.names)), bool)[named.codes]
+
+
+@dataclass(frozen=True)
+class Placed:
+    """The splits of some places, or of whole buckets of places that differ only in their last `low_bits`."""
+
+    buckets: Hashes = field(default_factory=lambda: np.empty(0, np.uint64))
+    codes: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))
+    low_bits: int = 0
+
+    def find(self, places: Hashes) -> tuple[NDArray[np.bool_], NDArray[np.int32]]:
+        """Which of the places are here, and the splits of those."""
+        found, at = find_sorted(self.buckets, places >> np.uint64(self.low_bits))
+        return found, self.codes[at]
+
 
 @dataclass(frozen=True)
 class Splitter:
-    """Puts inputs into splits, a batch at a time."""
+    """Puts inputs into splits, a batch at a time.
+
+    A key's hash gives it a place between 0 and 2**64, and each split has its share of that range.
+
+    Attributes:
+        strata: The sorted hashes of the classes whose range is cut at their own row of `thresholds` instead.
+        placed: Overrides both.
+    """
 
     options: SplitOptions
-    hashes: Hashes | None = None
-    codes: NDArray[np.int32] | None = None
+    hashing: Hashing = "text"
+    strata: Hashes = field(default_factory=lambda: np.empty(0, np.uint64))
+    thresholds: Hashes = field(default_factory=lambda: np.empty((0, 1), np.uint64))
+    placed: Placed = field(default_factory=Placed)
+    warnings: tuple[str, ...] = ()
 
-    def __call__(self, named: Assignment, keys: Hashes, strata: Hashes | None = None) -> Assignment:
+    def __call__(self, named: Assignment, keys: Hashes | None, strata: Hashes | None = None) -> Assignment:
         """Args:
         named: The split that the source gives to each input; train for those that may be divided.
-        keys: The hash of each one's group.
+        keys: The hash of each one's group. None will do where `options.divides` none of them.
         strata: The hash of each one's class, for --stratify.
         """
-        splits = assign(replace(self.options, stratify=False), len(keys), keys, named)
-        if self.hashes is not None and self.codes is not None and DEFAULT_SPLIT in named.names:
-            free = named.codes == named.names.index(DEFAULT_SPLIT)
-            splits.codes[free] = self.codes[np.searchsorted(self.hashes, keys[free])]
-        return splits
+        for name in named.names:
+            if not SPLIT_NAME.fullmatch(name):
+                raise DataError(f"{name!r} cannot name a split. Use letters, digits, '_', '.' and '-'.")
+        if DEFAULT_SPLIT not in named.names:
+            return named
+        shares = [name for name, _ in self.options.shares]
+        names = tuple(dict.fromkeys([*shares, *(name for name in named.names if name != DEFAULT_SPLIT)]))
+        recoded = [0 if name == DEFAULT_SPLIT else names.index(name) for name in named.names]
+        codes = np.array(recoded, np.int32)[named.codes]
+        if keys is not None and self.options.divides(None):
+            places, free = self.places(keys, strata), named.codes == named.names.index(DEFAULT_SPLIT)
+            divided = self.by_shares(places, strata)
+            found, fixed = self.placed.find(places)
+            divided[found] = fixed
+            codes[free] = divided[free]
+        return Assignment(names, codes)
+
+    def hashes(self, keys: Iterable[str] | pa.Array) -> Hashes:
+        """Of keys as text."""
+        if self.hashing == "rows":
+            return hash_rows(storable_table(pa.table({"key": keys})))
+        return hash_texts(keys)
+
+    @property
+    def keys_have_one_class(self) -> bool:
+        """A row that has no key is known by its content and its label."""
+        return self.hashing == "rows" and not (self.options.key or self.options.group_by)
+
+    def places(self, keys: Hashes, strata: Hashes | None) -> Hashes:
+        places = salted(keys, "split", self.options.seed)
+        if self.options.stratify and self.keys_have_one_class:
+            return places >> _CLASS_BITS << _CLASS_BITS
+        return places
+
+    @property
+    def edges(self) -> NDArray[np.float64]:
+        """Where each share but the last one ends, between 0 and 1."""
+        return np.cumsum([share for _, share in self.options.shares])[:-1]
+
+    def by_shares(self, places: Hashes, strata: Hashes | None) -> NDArray[np.int32]:
+        codes = np.searchsorted(self.edges, (places >> np.uint64(11)) / 2.0**53, "right").astype(np.int32)
+        if strata is not None and len(self.strata):
+            found, at = find_sorted(self.strata, strata)
+            codes[found] = sum(places[found] >= column[at] for column in self.thresholds.T)
+        return codes
+
+    @property
+    def resolved(self) -> dict[str, str]:
+        """What it has learnt from the data. Work that was staged with anything else is void."""
+        learnt = self.strata, self.thresholds, self.placed.buckets, self.placed.codes
+        name = hashlib.blake2b(b"".join(each.tobytes() for each in learnt), digest_size=16).hexdigest()
+        return {"strata": name} if self.options.stratify else {}
 
 
-def fit_splitter(options: SplitOptions, start: Summary[Any], inputs: Flow[pa.Table]) -> Summary[Splitter]:
-    """Only --stratify runs `inputs`.
-
-    Args:
-        inputs: Those that may be divided: the `hash` of each one's group, its `stratum`, and its `order`.
-    """
-    if not options.stratify:
-        return start.map(lambda _: Splitter(options))
-
-    def fitted(tables: list[pa.Table]) -> Splitter:
-        if not tables:
-            return Splitter(options)
-        table = pa.concat_tables(tables).sort_by("order")
-        keys = table["hash"].to_numpy()
-        codes = assign(options, len(keys), keys, None, table["stratum"].to_numpy()).codes
-        hashes, first = np.unique(keys, return_index=True)
-        return Splitter(options, hashes, codes[first])
-
-    return inputs.map(lambda table: [[table]]).summary(joined).map(fitted)
-
-
-def assign(
-    options: SplitOptions,
-    count: int,
-    keys: Hashes | None,
-    named: str | Assignment | None = None,
-    labels: NDArray[Any] | None = None,
-) -> Assignment:
-    """Puts `count` inputs into splits.
-
-    Args:
-        keys: The hash of each input's key or group; None will do where `options.divides` nothing.
-        named: The split that the source itself gives to all of the inputs, or to each.
-        labels: Each input's class. Only --stratify reads it, and then the inputs must be the whole source.
-    """
-    if not isinstance(named, Assignment):
-        named = Assignment((named or DEFAULT_SPLIT,), np.zeros(count, np.int32))
-    for name in named.names:
-        if not SPLIT_NAME.fullmatch(name):
-            raise DataError(f"{name!r} cannot name a split. Use letters, digits, '_', '.' and '-'.")
-    if DEFAULT_SPLIT not in named.names:
-        return named
-    share_names = [name for name, _ in options.shares]
-    names = tuple(dict.fromkeys([*share_names, *(name for name in named.names if name != DEFAULT_SPLIT)]))
-    recode = np.array([0 if name == DEFAULT_SPLIT else names.index(name) for name in named.names], np.int32)
-    codes = recode[named.codes]
-    if len(share_names) > 1:
-        assert keys is not None
-        free = named.codes == named.names.index(DEFAULT_SPLIT)
-        hashes = salted(keys[free], "split", options.seed)
-        if options.stratify:
-            if labels is None:
-                raise UsageError("--stratify needs one class for each input. Leave it out, or give --label.")
-            points = ranks_within_class(hashes, labels[free])
-        else:
-            points = (hashes >> np.uint64(11)) / 2.0**53
-        edges = np.cumsum([share for _, share in options.shares])[:-1]
-        codes[free] = np.searchsorted(edges, points, side="right")
-    return Assignment(names, codes)
-
-
-def ranks_within_class(hashes: Hashes, labels: NDArray[Any]) -> NDArray[np.float64]:
-    """Spreads each class evenly over 0 to 1. Inputs of one key move together, in the first one's class."""
-    _, first, group_of, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
-    _, classes = np.unique(labels[first], return_inverse=True)
-    points = np.empty(len(first))
-    by_class = np.argsort(classes, kind="stable")
-    for groups in np.split(by_class, np.cumsum(np.bincount(classes))[:-1]):
-        points[groups] = (np.cumsum(sizes[groups]) - sizes[groups] / 2) / max(1, sizes[groups].sum())
-    return points[group_of]
+def find_sorted(known: Hashes, wanted: Hashes) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
+    """Which of `wanted` are in the sorted `known`, and where those are."""
+    at = np.searchsorted(known, wanted)
+    found = at < len(known)
+    found[found] = known[at[found]] == wanted[found]
+    return found, at[found]

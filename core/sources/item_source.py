@@ -16,6 +16,7 @@ from tfshard.core.index.items import ROW, Item, Scanned, items_in
 from tfshard.core.index.listing import Listed
 from tfshard.core.records.batch import Ref
 from tfshard.core.sources.source import Contents, Index, Source
+from tfshard.core.sources.splitting import splitter_for
 
 RefMaker = Callable[[Item], Ref]
 """For an item that has its split. It pickles, and the fingerprints that it gives must never change."""
@@ -48,7 +49,7 @@ class ItemSource(Source):
         shuffle = findings.map(
             lambda each, census: each.shuffles(census) if options.shuffle is None else options.shuffle, census
         )
-        rows, arrangement = arrange(rows, census, shuffle, options, limit, self.keying)
+        rows, arrangement = arrange(rows, census, shuffle, options, limit, self.keying, splitter_for)
 
         def opened(
             own: Findings, census: Census, made: Arrangement, shuffled: bool

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from tfshard.core.base.errors import DataError, UsageError, nearest
-from tfshard.core.base.hashing import Hashes, hash_texts
-from tfshard.core.index.splits import SplitOptions, assign, group_in
+from tfshard.core.base.hashing import Hashes
+from tfshard.core.index.splits import DEFAULT_SPLIT, SplitOptions, Splitter, group_in
 from tfshard.core.records.batch import Assignment
 from tfshard.core.records.framing import FOOTER, Framed
 
@@ -21,30 +21,39 @@ _FILE_NAME = "image/filename"
 class Divider:
     """By default a picture goes by its file name, as when it was converted, and anything else by its bytes."""
 
-    options: SplitOptions
+    splitter: Splitter
 
     def __post_init__(self) -> None:
         if self.options.stratify:
             raise UsageError("--stratify needs the source that the records were made from. Leave it out.")
+
+    @property
+    def options(self) -> SplitOptions:
+        return self.splitter.options
 
     def moves(self, split: str | None) -> bool:
         return bool(self.options.split_column) or self.options.divides(split)
 
     def __call__(self, records: Framed, table: pa.Table, split: str | None, path: str) -> Assignment:
         options = self.options
-        named = Assignment.of(_texts(table, options.split_column, path)) if options.split_column else split
-        hashed = self.moves(split) and len(options.shares) > 1
-        return assign(options, len(records), self._keys(records, table, path) if hashed else None, named)
+        if options.split_column:
+            named = Assignment.of(_texts(table, options.split_column, path))
+        else:
+            named = Assignment((split or DEFAULT_SPLIT,), np.zeros(len(records), np.int32))
+        hashed = self.moves(split) and options.divides(None)
+        return self.splitter(named, self._keys(records, table, path) if hashed else None)
 
     def _keys(self, records: Framed, table: pa.Table, path: str) -> Hashes:
         chosen = self.options.key or self.options.group_by
         has_names = _FILE_NAME in table.column_names and not table[_FILE_NAME].null_count
         if chosen and has_names and self.options.group_by and chosen not in table.column_names:
-            return hash_texts(_group(chosen, name, path) for name in _texts(table, _FILE_NAME, path))
+            return self.splitter.hashes(
+                _group(chosen, name, path) for name in _texts(table, _FILE_NAME, path)
+            )
         if chosen:
-            return hash_texts(_texts(table, chosen, path))
+            return self.splitter.hashes(_texts(table, chosen, path))
         if has_names:
-            return hash_texts(map(posixpath.basename, _texts(table, _FILE_NAME, path)))
+            return self.splitter.hashes(map(posixpath.basename, _texts(table, _FILE_NAME, path)))
         # Each record ends in the CRC of its bytes, which with its length is a hash that costs nothing.
         footers = records.data[records.offsets[1:, None] + np.arange(-FOOTER, 0)].view("<u4")[:, 0]
         return footers.astype(np.uint64) | np.diff(records.offsets).astype(np.uint64) << np.uint64(32)

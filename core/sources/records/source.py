@@ -12,7 +12,7 @@ from tfshard.core.dataset.manifest import META, Manifest
 from tfshard.core.dataset.pieces import PIECE_BYTES, shard_piece
 from tfshard.core.dataset.tally import Tally
 from tfshard.core.index.listing import Listing
-from tfshard.core.index.splits import DEFAULT_SPLIT
+from tfshard.core.index.splits import DEFAULT_SPLIT, Splitter
 from tfshard.core.reading.collection import RecordFile
 from tfshard.core.reading.naming import named_like_records
 from tfshard.core.records.batch import Ref
@@ -49,7 +49,7 @@ class RecordSource(Ranges):
             raise UsageError("TFRecords are copied byte for byte, so a step cannot apply. Leave it out.")
         merged = merge(parts, salvage)
         self._parts, self._by_blocks, self._pool = parts, by_blocks and not salvage, pool
-        self._divider = Divider(settings.splits)
+        self._divider = Divider(Splitter(settings.splits))
         self._copy = settings.compression if copy and not settings.splits.shuffle else None
         self._only_names = len(parts) == 1
         carried = Tally()

@@ -1,4 +1,4 @@
-"""Puts rows into splits, a run at a time."""
+"""What the splitter needs to know of rows: the hashes of their keys and classes, and the splits that they name."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -6,70 +6,56 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from tfshard.core.base.hashing import Hashes, salted
-from tfshard.core.index.splits import DEFAULT_SPLIT, SPLIT_NAME, SplitOptions, assign, ranks_within_class
+from tfshard.core.base.hashing import Hashes
+from tfshard.core.index.flow import HASH
+from tfshard.core.index.items import position_of
+from tfshard.core.index.local_flow import Workers, value_of
+from tfshard.core.index.splits import DEFAULT_SPLIT, SPLIT_NAME, Splitter
 from tfshard.core.records.batch import Assignment
 from tfshard.core.records.encoder import hash_rows
 from tfshard.core.records.nested import true_at
 from tfshard.core.records.storable import as_float64, storable_table
+from tfshard.core.sources.splitting import splitter_for
 from tfshard.core.sources.tables.column_types import as_text
 from tfshard.core.sources.tables.columns import Columns
 from tfshard.core.sources.tables.rows import Rows, shown
 
-_CLASS_BITS = np.uint64(24)
-
 
 @dataclass(frozen=True)
 class Divider:
-    """For --stratify, rows lie on a line by class and then by key, and `codes[i]` holds from `edges[i]` on."""
-
-    options: SplitOptions
+    splitter: Splitter
     columns: Columns
-    edges: Hashes | None = None
-    codes: NDArray[np.int32] | None = None
 
     def __call__(self, rows: Rows, split: str | None) -> Assignment:
         """Rejects the rows whose --split-column names no split."""
-        named = self._named(rows, split)
-        if not any(map(self.options.divides, named.names)):
+        options, named = self.splitter.options, self._named(rows, split)
+        if not any(map(options.divides, named.names)):
             return named
-        if self.edges is None or self.codes is None:
-            return assign(self.options, len(rows.numbers), self._keys(rows), named)
-        # `assign` lists the shares first, so their codes can be put in its place.
-        places = self._places(rows)
-        splits = assign(replace(self.options, stratify=False), len(places), places, named)
-        free = named.codes == named.names.index(DEFAULT_SPLIT)
-        splits.codes[free] = self.codes[np.maximum(np.searchsorted(self.edges, places[free], "right"), 1) - 1]
-        return splits
+        return self.splitter(named, self._keys(rows), self._strata(rows) if options.stratify else None)
+
+    def inputs(self, rows: Rows, split: str | None, place: bytes) -> pa.Table:
+        """What a splitter is fitted to. `place` sorts these rows among the source's others."""
+        free = self.splitter.options.divides_each(self._named(rows, split))
+        numbers = pa.py_buffer(np.arange(len(free), dtype=">u8"))
+        within = pa.Array.from_buffers(pa.binary(8), len(free), [None, numbers]).cast(pa.binary())
+        order = pc.binary_join_element_wise(place, within, b"")
+        return pa.table({HASH: self._keys(rows), "stratum": self._strata(rows), "order": order}).filter(free)
 
     def stratified(self, everything: Iterable[tuple[Rows, str | None]]) -> "Divider":
-        places, labels = [np.empty(0, np.uint64)], [np.empty(0, np.uint64)]
-        for rows, split in everything:
-            named = self._named(rows, split)
-            if DEFAULT_SPLIT in named.names:
-                free = named.codes == named.names.index(DEFAULT_SPLIT)
-                places.append(self._places(rows)[free])
-                labels.append(_hashes(rows, self.columns.label)[free])
-        every = np.concatenate(places)
-        place, first = np.unique(every, return_index=True)
-        points = ranks_within_class(every, np.concatenate(labels))[first]
-        shares = np.cumsum([share for _, share in self.options.shares])[:-1]
-        codes = np.searchsorted(shares, points, "right").astype(np.int32)
-        changes = np.flatnonzero(np.diff(codes, prepend=-1))
-        return replace(self, edges=place[changes], codes=codes[changes]) if len(place) else self
+        start = Workers().known(None)
+        inputs = start.flow(
+            lambda _: (self.inputs(*each, position_of(at)) for at, each in enumerate(everything))
+        )
+        return replace(self, splitter=value_of(splitter_for(self.splitter.options, start, inputs, "rows")))
 
-    def _places(self, rows: Rows) -> Hashes:
-        hashes = salted(self._keys(rows), "split", self.options.seed)
-        if self.columns.key:
-            return hashes
-        return _hashes(rows, self.columns.label) << (np.uint64(64) - _CLASS_BITS) | hashes >> _CLASS_BITS
+    def _strata(self, rows: Rows) -> Hashes:
+        return hash_rows(storable_table(pa.table({"key": _as_key(rows, self.columns.label)})))
 
     def _keys(self, rows: Rows) -> Hashes:
         """Without a key, the row's content less its label, with 1 and 1.0 alike, so that little can move it."""
         if self.columns.key:
-            return _hashes(rows, self.columns.key)
+            return self.splitter.hashes(_as_key(rows, self.columns.key))
         names = [name for name in rows.columns if name not in (self.columns.label, self.columns.split)]
         content = {
             name: _canonical(rows.hashed_as.get(name, rows.columns[name])) for name in names or rows.columns
@@ -94,12 +80,12 @@ def _texts(rows: Rows, name: str | None) -> pa.Array:
     return pa.nulls(len(rows.numbers), pa.string()) if column is None else as_text(column)
 
 
-def _hashes(rows: Rows, name: str | None) -> Hashes:
-    """Of the column as text, so that a group is the same in every format and under any name."""
+def _as_key(rows: Rows, name: str | None) -> pa.Array:
+    """The column as text, so that a group is the same in every format and under any name."""
     rows = replace(rows, columns=rows.columns | rows.hashed_as)
     column = rows.columns.get(name or "")
     binary = column is not None and "binary" in str(column.type)
-    return hash_rows(storable_table(pa.table({"key": column if binary else _texts(rows, name)})))
+    return column if binary else _texts(rows, name)
 
 
 def _canonical(column: pa.Array) -> pa.Array:

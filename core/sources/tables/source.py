@@ -6,12 +6,12 @@ from dataclasses import astuple, replace
 from typing import Any
 
 from tfshard.core.base.errors import DataError, SchemaWidened, UsageError
-from tfshard.core.base.hashing import digest
 from tfshard.core.base.settings import flags_of
 from tfshard.core.base.units import counted
 from tfshard.core.dataset.ledger import ref_id
 from tfshard.core.index.classes import Classes
 from tfshard.core.index.listing import Listing
+from tfshard.core.index.splits import Splitter
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.records.batch import Ref
 from tfshard.core.records.spool import Spool
@@ -179,8 +179,8 @@ class TableSource(Ranges):
         stop = self._planner.stop
         resolved = schema.to_json() | ({} if self._words else {"words": False})
         resolved |= {"limit": list(astuple(stop))} if stop else {}
-        if divider.edges is not None and divider.codes is not None:
-            resolved["strata"] = digest(divider.edges.tolist(), divider.codes.tolist())
+        resolved |= divider.splitter.resolved
+        warnings += divider.splitter.warnings
         self._schema, self._numbered = schema, numbered
         self.reader = TableReader(replace(schema, format=schema.format.for_workers()), shaping, divider)
         self.info = SourceInfo(
@@ -204,8 +204,8 @@ class TableSource(Ranges):
             raise UsageError(f"--split and --folds divide the split train, and the source has only {found}.")
         if options.stratify and columns.label not in columns.kept:
             raise UsageError("--stratify needs one class for each row. Name their column with --label.")
-        divider = Divider(options, columns)
-        return divider.stratified(self._scan(schema)) if options.stratify else divider
+        divider = Divider(Splitter(options, "rows"), columns)
+        return divider.stratified(self._scan(schema)) if options.fits else divider
 
     def _narrowed(self, schema: Schema, name: str) -> Schema:
         """Reads one column, and those with a declared type, since they decide which rows are rejected."""

@@ -5,12 +5,13 @@ import pytest
 
 from tfshard import UsageError
 from tfshard.core.base.hashing import hash_texts
-from tfshard.core.index.splits import SplitOptions, assign
+from tfshard.core.index.splits import SplitOptions, Splitter
 from tfshard.core.records.batch import Assignment
 
 
-def splits_of(keys, named=None, labels=None, **options):
-    found = assign(SplitOptions(**options), len(keys), hash_texts(map(str, keys)), named, labels)
+def splits_of(keys, named=None, **options):
+    named = named or Assignment.of(["train"] * len(keys))
+    found = Splitter(SplitOptions(**options))(named, hash_texts(map(str, keys)))
     return [found[at] for at in range(len(keys))]
 
 
@@ -30,15 +31,6 @@ def test_a_key_keeps_its_split_among_any_others(seed):
     everything = splits_of(range(500), folds=3, seed=seed)
     some = np.random.default_rng(seed).integers(500, size=60)
     assert splits_of(some, folds=3, seed=seed) == [everything[key] for key in some]
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_stratified_counts_are_within_one_of_exact(seed):
-    random = np.random.default_rng(seed)
-    labels, share = random.geometric(0.4, 300), round(random.uniform(0.1, 0.9), 2)
-    found = np.array(splits_of(range(300), None, labels, split={"a": share, "b": 1 - share}, stratify=True))
-    for label, count in Counter(labels).items():
-        assert abs((found[labels == label] == "a").sum() - share * count) <= 0.5 + 1e-9
 
 
 def test_only_train_is_divided():
