@@ -35,7 +35,7 @@ def stream_of(source: Mapping[Any, Any]) -> Iterator[Any]:
     for name, each in source.items():
         if not (_dimensions(each) or isinstance(each, list | tuple | range) or hasattr(each, "iloc")):
             raise UsageError(f'the column "{name}" is a {type(each).__name__}. Give an array or a list.')
-    columns = {str(name): np.asanyarray(v) if hasattr(v, "__array__") else v for name, v in source.items()}
+    columns = {str(name): _values(each) for name, each in source.items()}
     (first, count), *others = ((name, len(each)) for name, each in columns.items())
     for name, length in others:
         if length != count:
@@ -58,6 +58,12 @@ def _is_numeric(cell: Any) -> bool:
     if isinstance(cell, list) and cell:
         cell = cell[0]
     return isinstance(cell, numbers.Number) or _dimensions(cell) == 1
+
+
+def _values(column: Any) -> Any:
+    if getattr(column, "hasnans", False):  # pandas marks missing text with a float
+        return column.astype(object).where(column.notna(), None).tolist()
+    return np.asanyarray(column) if hasattr(column, "__array__") else column
 
 
 def _cell(value: Any) -> Any:

@@ -50,9 +50,32 @@ def pieces_of(stream: Any) -> Iterator[Rows]:
         items = (row for frame in items for row in _dicts_in(frame))
     elif head and _is_table(head[0]):
         return map(concatenated, _grouped(_tables(items)))
-    elif head and (is_pillow(head[0]) or getattr(head[0], "ndim", 0) > 1):
+    elif head and _is_picture(head[0]):
         items = ({"images": item} for item in items)
-    return _grouped(map(_sized_row, items))
+    elif head and _is_pair(head[0]) and _is_picture(head[0][0]):
+        items = ({"images": item[0], "label": item[1]} if _is_pair(item) else item for item in items)
+    return _of_dicts(_grouped(map(_sized_row, items)))
+
+
+def _of_dicts(pieces: Iterator[list[Any]]) -> Iterator[list[Any]]:
+    """A stray item is left to the source, which may reject that one alone."""
+    first = next(pieces)
+    if first and not any(isinstance(row, dict) for row in first):
+        raise UsageError(
+            f"the source gives items of type {type(first[0]).__name__}. Give dicts, images, (image, label) pairs, "
+            "DataFrames or Arrow batches. Paths go in a list."
+        )
+    yield first
+    del first
+    yield from pieces
+
+
+def _is_picture(value: Any) -> bool:
+    return is_pillow(value) or getattr(value, "ndim", 0) > 1
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, tuple) and len(value) == 2
 
 
 def _grouped(sized: Iterable[tuple[_Item, int]]) -> Iterator[list[_Item]]:
@@ -166,10 +189,7 @@ def _without_dictionaries(table: pa.Table) -> pa.Table:
 
 
 def _holds_pictures(frame: Any) -> bool:
-    return frame.ndim == 2 and any(
-        is_pillow(cell) or getattr(cell, "ndim", 0) > 1
-        for cell in frame.head(_FEW_ROWS).to_numpy(object).flat
-    )
+    return frame.ndim == 2 and any(map(_is_picture, frame.head(_FEW_ROWS).to_numpy(object).flat))
 
 
 def _dicts_in(frame: Any) -> list[dict[str, Any]]:

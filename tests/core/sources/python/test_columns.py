@@ -34,8 +34,8 @@ def test_columns_give_the_records_of_their_rows(columns, converted):
 
 
 def test_a_masked_value_is_missing(converted):
-    found = converted({"x": np.ma.array([1, 2], mask=[True, False]), "id": np.arange(2)})
-    assert found["records"]["train"] == [{"x": None, "id": 0}, {"x": 2, "id": 1}]
+    found = converted({"x": np.ma.array([1, 2], mask=[True, False]), "s": pd.Series(["a", None])})
+    assert found["records"]["train"] == [{"x": None, "s": "a"}, {"x": 2, "s": None}]
 
 
 @pytest.mark.parametrize(

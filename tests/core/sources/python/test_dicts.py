@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import itertools
 import pickle
 import threading
 import weakref
@@ -99,6 +100,16 @@ def test_dicts_of_images_give_the_records_of_a_list(image_of, converted):
 def test_bare_images_give_the_records_of_a_list(converted):
     images = [Image.fromarray(picture(at)) for at in range(30)]
     assert converted(iter(images)) == converted(images)
+
+
+def test_pairs_give_the_records_of_images_and_labels(converted):
+    images, labels = np.stack([picture(at) for at in range(30)]), np.arange(30) % 3
+    assert converted(zip(images, labels, strict=True)) == converted((images, labels))
+
+
+def test_a_stream_of_anything_else_is_refused_without_reading_it_all():
+    with pytest.raises(UsageError, match=r"gives items of type int\. Give dicts"):
+        tfshard.convert(itertools.count(), "out")
 
 
 def test_dicts_of_boxes_give_the_records_and_rejects_of_a_list(converted):
