@@ -11,13 +11,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from unittest import mock
 
 from benchmarks.measure import print_table, run, scratch
-from tfshard.core import storage
 from tfshard.core.base.features import Feature
 from tfshard.core.base.hashing import digest
-from tfshard.core.dataset.chunks import Plan
+from tfshard.core.dataset.chunks import chunks_in_order
 from tfshard.core.dataset.commit import Claim, commit
 from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.draft import Outline, draft
@@ -28,8 +26,6 @@ from tfshard.core.dataset.pieces import Piece, Span
 from tfshard.core.dataset.scratch import Scratch
 from tfshard.core.dataset.staging import Place, Staged
 from tfshard.core.dataset.tally import Tally
-from tfshard.core.jobs.planning import open_source
-from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.records.batch import Ref
 
 CHUNK_BYTES = 8_000_000
@@ -51,7 +47,7 @@ def plan(folder: Path, chunks: int) -> str:
             name = f"part-{number // 100:05}.csv"
             yield Ref(name, "800000000:1", CHUNK_BYTES, f"gs://bucket/source/{name}", number, number % 100)
 
-    made = sum(1 for _ in Plan(refs, chunks * CHUNK_BYTES, "identity").chunks())
+    made = sum(1 for _ in chunks_in_order(refs(), chunks * CHUNK_BYTES))
     return f"{made:,} chunks"
 
 
@@ -96,20 +92,7 @@ def publish(folder: Path, chunks: int) -> str:
     return f"{manifest.records:,} records in a manifest of {len(manifest.to_bytes()) / 1e6:.1f} MB"
 
 
-def list_pictures(folder: Path, files: int) -> str:
-    """A folder of pictures is listed whole, by the launcher and again by one worker."""
-    names = (f"class{number % 1000:03}/{number:09}.jpg" for number in range(files))
-    listing = [
-        storage.File(f"{folder}/{name}", name, 100_000 + at, "1700000000000000")
-        for at, name in enumerate(names)
-    ]
-    with mock.patch.object(storage, "walk", return_value=sorted(listing, key=lambda file: file.name)):
-        source = open_source(Recipe.of({"source": str(folder), "split": "train=0.9,validation=0.1"}))
-    made = sum(1 for _ in Plan(source.refs, source.info.size, "identity").chunks())
-    return f"{files:,} files in {made:,} chunks"
-
-
-STEPS = {step.__name__: step for step in (plan, pack, lay_out, publish, list_pictures)}
+STEPS = {step.__name__: step for step in (plan, pack, lay_out, publish)}
 
 
 def main(chunks: int) -> None:

@@ -14,13 +14,14 @@ import tfshard
 from tests.dataflow.service import JOB_ID, execute, staged_graph
 from tests.servers.transfer import contents
 from tfshard.core import storage
-from tfshard.core.dataset.chunks import Plan
 from tfshard.core.dataset.commit import Claim
 from tfshard.core.dataset.context import JobContext
-from tfshard.core.dataset.draft import Outline
 from tfshard.core.dataset.scratch import Scratch
-from tfshard.core.jobs.job import Branch, Job
-from tfshard.core.records.batch import Ref
+from tfshard.core.index.listing import Listing
+from tfshard.core.jobs.job import Job, plan_of
+from tfshard.core.jobs.planning import Survey
+from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.sources.images.source import Images
 from tfshard.pipelines.cluster import pipeline_of
 
 LAUNCH = Path(__file__).parents[2] / "deploy/dataflow/launch.py"
@@ -135,13 +136,13 @@ def test_a_night_that_is_only_built_gives_its_lease_back(command, service, on_da
     assert not storage.stat(f"{bucket}/versions/_lease.json")
 
 
-def _ten_million_files():
-    return (Ref(f"{number}.jpg", "", 100_000, f"gs://photos/{number}.jpg") for number in range(10_000_000))
-
-
-def test_the_job_of_ten_million_files_is_under_a_megabyte(service, bucket, tmp_path):
-    branch = Branch(Plan(_ten_million_files, 10**12, "identity", segments=1024), iter)
-    job = Job("convert", [branch], Outline(), JobContext(Scratch.at(f"{bucket}/out")), Claim("command", None))
+def test_the_job_of_a_source_that_workers_list_is_under_a_megabyte(service, bucket, tmp_path):
+    recipe = Recipe.of({"source": f"{bucket}/photos", "split": "train=0.9,test=0.1", "stratify": True})
+    survey = Survey(Images("images", recipe.for_source()), [Listing(None, f"{bucket}/photos")], None)
+    context = JobContext(Scratch.at(f"{bucket}/out"))
+    job = Job(
+        "convert", lambda start: plan_of(*survey.index(start), recipe), (), context, Claim("command", None)
+    )
     words = ["--runner=DataflowRunner", "--project=my-project", "--region=europe-west1", "--dry_run=true"]
     options = PipelineOptions([*words, f"--temp_location={bucket}/temp"])
     made = pipeline_of(job, "dataflow", options, os.fspath(tmp_path)).run(test_runner_api=False).job

@@ -440,6 +440,7 @@ def test_an_abandoned_version_is_pruned_with_what_it_staged_elsewhere(nights):
     nights.run("--max-rejected", 0, "--temp-dir", nights.folder / "temp", code=1)
     (nights.source / "b.csv").unlink()
     sources.table(nights.source / "a.csv", range(10))
+    nights.recipe.write_text(f"seed = 1\n{nights.recipe.read_text()}")
     nights.run("--temp-dir", nights.folder / "temp", code=1)
     assert nights.numbers == [1, 2, 2]
     sources.table(nights.source / "a.csv", range(101))

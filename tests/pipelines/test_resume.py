@@ -65,6 +65,16 @@ def test_a_changed_file_is_read_again(stopped, photos, tmp_path):
     assert [changed.read_bytes()] in [record["image/encoded"] for record in records_of(tmp_path / "out")]
 
 
+@pytest.mark.parametrize("shuffle", [True, False])
+def test_an_added_file_voids_one_chunk(stopped, tmp_path, shuffle):
+    photos = sources.pictures(tmp_path / "photos", each=60, side=96)
+    staged = stopped(photos, tmp_path / "out", shuffle=shuffle)
+    assert len(list(tmp_path.glob("out/_work/staged/*.done.*"))) > 5
+    sources.picture(photos / "ant/added.png", seed=99, side=96)
+    assert tfshard.convert(photos, tmp_path / "out", shuffle=shuffle).records == 121
+    assert len(staged) == 1
+
+
 def test_a_damaged_staged_file_is_made_again(stopped, photos, tmp_path):
     tfshard.convert(photos, tmp_path / "whole")
     staged = stopped(photos, tmp_path / "out")

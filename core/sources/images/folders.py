@@ -57,8 +57,9 @@ def scan_folders(listed: Listed, settings: SourceSettings) -> tuple[Flow[Scanned
     if given:
         files = files.map(_without_masks, given.place)
     folders = files.map(_folders).summary(_united)
+    likely = folders.map(lambda each: {tree for tree, own in each.items() if masks.may_hold_masks(own)})
     # Whether images/ and masks/ mean that shows only once an image and a mask are found to share a name.
-    beside = files.map(_stems, folders).grouped().map(_paired_trees).summary(lambda sets: set().union(*sets))
+    beside = files.map(_stems, likely).grouped().map(_paired_trees).summary(lambda sets: set().union(*sets))
     others = files.map(lambda each: [each.counts]).summary(Counts.sum)
     layouts = folders.map(functools.partial(_layouts, settings=settings), beside, others)
     scanned = masks.paired(files.map(_items, layouts), given)
@@ -88,8 +89,8 @@ def _united(parts: list[_Folders]) -> _Folders:
     return united
 
 
-def _stems(files: TreeFiles, folders: _Folders) -> Iterator[pa.Table]:
-    if files.images and masks.may_hold_masks(folders[files.tree]):
+def _stems(files: TreeFiles, likely: set[Tree]) -> Iterator[pa.Table]:
+    if files.tree in likely:
         stems = (f"{files.tree}{masks.stem_of(file.name)}" for file in files.images)
         yield keyed(
             hash_texts(stems), ((files.tree, masks.is_mask_folder(_folder_of(f))) for f in files.images)

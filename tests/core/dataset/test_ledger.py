@@ -18,7 +18,7 @@ def test_ids_come_back_as_they_were_packed(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_accounts_are_summed_by_id(seed):
+def test_accounts_are_summed_by_id(seed, tmp_path):
     random = np.random.default_rng(seed)
     accounts = np.zeros(seed * 5, ledger.ACCOUNT)
     accounts["id"] = accounts["key"] = random.integers(6, size=len(accounts))
@@ -26,8 +26,24 @@ def test_accounts_are_summed_by_id(seed):
     expected = Counter()
     for account in accounts:
         expected[int(account["id"])] += int(account["converted"])
-    found = ledger.unpack_accounts(ledger.pack_accounts(ledger.summed(accounts)), "path")
+    path = tmp_path / "inputs.ledger"
+    ledger.write_accounts(str(path), np.array_split(accounts, 3), None)
+    found = np.concatenate(list(ledger.read_accounts(str(path))))
+    assert np.array_equal(found, ledger.unpack_accounts(path.read_bytes(), "path"))
     assert found[["id", "converted"]].tolist() == sorted(expected.items())
+
+
+def test_accounts_are_read_in_parts_and_refused_if_cut_or_padded(tmp_path, monkeypatch):
+    monkeypatch.setattr(ledger, "_READ_AT_ONCE", 2)
+    accounts, path = np.zeros(7, ledger.ACCOUNT), tmp_path / "inputs.ledger"
+    accounts["id"] = range(7)
+    packed = ledger.pack_accounts(accounts)
+    path.write_bytes(packed)
+    assert [len(part) for part in ledger.read_accounts(str(path))][:4] == [2, 2, 2, 1]
+    for damaged in [*(packed[:length] for length in range(len(packed))), packed + b"0"]:
+        path.write_bytes(damaged)
+        with pytest.raises(DataError, match="is not a whole ledger"):
+            list(ledger.read_accounts(str(path)))
 
 
 def test_a_ledger_that_is_cut_anywhere_is_refused():
