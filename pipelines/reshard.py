@@ -19,7 +19,7 @@ from tfshard.core.sources.source import Contents, Index
 from tfshard.pipelines.observer import Observer
 from tfshard.pipelines.writing import Written, output_of, write
 
-_SPLITTING = ("split", "folds", "split_column", "key", "group_by", "stratify")
+_SPLITTING = ("split", "folds", "split_column", "key", "group_by", "stratify", "split_like")
 
 
 def reshard(values: Mapping[str, Any], salvage: bool, observer: Observer) -> Written:
@@ -31,7 +31,7 @@ def reshard(values: Mapping[str, Any], salvage: bool, observer: Observer) -> Wri
     earlier = _common_recipe(parts)
     kept = {key: earlier[key] for key in ("compression", "level") if key in earlier}
     recipe = Recipe.of(kept | values)
-    pool = bool(recipe.splits.split or recipe.splits.split_column)
+    pool = bool(recipe.splits.split or recipe.splits.split_column or recipe.splits.like)
 
     replaced = {setting.name for setting in settings_of(ShardOptions)} | set(_SPLITTING if pool else ())
     recorded = {key: value for key, value in earlier.items() if key not in replaced} | recipe.to_json()

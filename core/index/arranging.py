@@ -59,7 +59,10 @@ def arrange(
         groups = named.map(_named_groups, splitter, census).grouped().map(_parted).summary(Counts.sum)
         warnings = groups.map(lambda counts, leaks: _parted_warnings(counts) + leaks, warnings)
     return rows, totals.map(
-        lambda counts, lines: Arrangement(counts["bytes"], tuple(sorted(counts.of("split"))), tuple(lines)),
+        lambda counts, fitted, lines: Arrangement(
+            counts["bytes"], tuple(sorted(counts.of("split"))), (*fitted.warnings, *lines)
+        ),
+        splitter,
         warnings,
     )
 

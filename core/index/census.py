@@ -17,7 +17,7 @@ from tfshard.core.index.counts import Counts
 from tfshard.core.index.flow import Flow, Summary, report
 from tfshard.core.index.grouping import hashes_of, run_starts
 from tfshard.core.index.items import ROW, Item, Scanned, items_in, position_of, with_columns
-from tfshard.core.index.splits import DEFAULT_SPLIT, SplitOptions, group_in
+from tfshard.core.index.splits import DEFAULT_SPLIT, SplitOptions, Splitter, group_in
 from tfshard.core.storage.parts import place_of
 
 _ENOUGH_NAMES = 1000
@@ -68,7 +68,7 @@ class Census:
     def warnings(self, options: SplitOptions) -> list[str]:
         counts, lines = self.counts, []
         paths = counts["divided by name"] - counts["repeats"]
-        if 0 < len(self.names) * 4 <= paths and len(self.names) < _ENOUGH_NAMES and not options.stratify:
+        if 0 < len(self.names) * 4 <= paths and len(self.names) < _ENOUGH_NAMES and not options.fits:
             lines.append(
                 f"a file's name decides its split, and {paths:,} images have only {counted(len(self.names), 'name')}, "
                 "so the shares are rough. To split by the whole path, give --group-by '.*/.*'."
@@ -110,7 +110,9 @@ def _rows(
         [place and position_of(*place) for place in places],
         [item.total_size for item in items],
         [item.split for item in items],
-        hash_texts(_groups(items, options, keying, census)) if options.divides(None) else [0] * len(items),
+        Splitter(options).hashes(_groups(items, options, keying, census))
+        if options.divides(None)
+        else [0] * len(items),
         hash_texts(map(_stratum, items)) if options.stratify else [0] * len(items),
         [item.packed() for item in items],
     ]

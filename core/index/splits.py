@@ -54,6 +54,26 @@ def parse_shares(value: Any) -> Shares:
 
 
 @dataclass(frozen=True)
+class Like:
+    """The dataset that --split-like names, as the launcher found it.
+
+    Attributes:
+        fingerprint: Changes whenever its records do.
+        feature: Holds its records' groups. Without one they are the file names, or what `pattern` finds in those.
+        shares: With `seed` and `hashing`, how it would have placed a group that it lacks.
+    """
+
+    root: str
+    fingerprint: str
+    splits: tuple[str, ...]
+    feature: str | None
+    pattern: str | None
+    shares: Shares
+    seed: int
+    hashing: Hashing
+
+
+@dataclass(frozen=True)
 class SplitOptions(Settings):
     """Splits and order"""
 
@@ -82,12 +102,23 @@ class SplitOptions(Settings):
     stratify: bool = option(
         False, "Give each class exact shares. Records may then change split when data is added."
     )
+    split_like: str | None = option(
+        None,
+        "Put each group in the split where this dataset has it. Its own --group-by or --key is the default.",
+        metavar="DATASET",
+        recorded=False,
+    )
     shuffle: bool | None = option(
         None, "Shuffle all records.", unset="labelled images are shuffled, rows keep their order"
     )
     seed: int = option(0, "Seeds the splits and the shuffle.", metavar="N")
+    like: Like | None = None
 
     def check(self) -> None:
+        if self.split_like and (self.split or self.folds or self.stratify):
+            raise UsageError(
+                "--split-like takes the splits from its dataset. Leave out --split, --folds and --stratify."
+            )
         if self.key and self.group_by:
             raise UsageError("--key and --group-by both decide the split. Give one of them.")
         if self.folds and self.split and DEFAULT_SPLIT not in dict(self.split):
@@ -97,9 +128,22 @@ class SplitOptions(Settings):
         if self.stratify and len(self.shares) == 1:
             raise UsageError("--stratify needs something to divide. Add --split or --folds.")
 
+    def recorded(self, *, defaults: bool = False) -> dict[str, Any]:
+        values = super().recorded(defaults=defaults)
+        if like := self.like:
+            values["split_like"] = {
+                "fingerprint": like.fingerprint,
+                "split": dict(like.shares),
+                "seed": like.seed,
+                "hashing": like.hashing,
+            }
+        return values
+
     @property
     def shares(self) -> Shares:
         """The shares, train replaced by its folds, sorted so that the order typed has no effect."""
+        if self.like:
+            return self.like.shares
         shares = dict(self.split or ((DEFAULT_SPLIT, 1.0),))
         if self.folds:
             each = shares.pop(DEFAULT_SPLIT) / self.folds
@@ -109,7 +153,7 @@ class SplitOptions(Settings):
     @property
     def fits(self) -> bool:
         """Whether the splitter must see all inputs before it can place one."""
-        return self.stratify
+        return self.stratify or bool(self.like)
 
     def check_divides(self, named: Collection[str | None]) -> None:
         """`named` are the splits that a source's inputs have of their own."""
@@ -119,7 +163,7 @@ class SplitOptions(Settings):
 
     def divides(self, named: str | None) -> bool:
         """Whether inputs of the split `named` need their keys hashed."""
-        return named in (None, DEFAULT_SPLIT) and len(self.shares) > 1
+        return bool(self.like) or (named in (None, DEFAULT_SPLIT) and len(self.shares) > 1)
 
     def divides_each(self, named: Assignment) -> NDArray[np.bool_]:
         return np.array(list(map(self.divides, named.names)), bool)[named.codes]
@@ -147,7 +191,7 @@ class Splitter:
 
     Attributes:
         strata: The sorted hashes of the classes whose range is cut at their own row of `thresholds` instead.
-        placed: Overrides both.
+        placed: Overrides both, with indexes into `names`. Under --split-like it overrides named splits too.
     """
 
     options: SplitOptions
@@ -166,25 +210,31 @@ class Splitter:
         for name in named.names:
             if not SPLIT_NAME.fullmatch(name):
                 raise DataError(f"{name!r} cannot name a split. Use letters, digits, '_', '.' and '-'.")
-        if DEFAULT_SPLIT not in named.names:
+        if DEFAULT_SPLIT not in named.names and not self.options.like:
             return named
-        shares = [name for name, _ in self.options.shares]
-        names = tuple(dict.fromkeys([*shares, *(name for name in named.names if name != DEFAULT_SPLIT)]))
-        recoded = [0 if name == DEFAULT_SPLIT else names.index(name) for name in named.names]
+        names = tuple(dict.fromkeys([*self.names, *(name for name in named.names if name != DEFAULT_SPLIT)]))
+        recoded = [-1 if name == DEFAULT_SPLIT else names.index(name) for name in named.names]
         codes = np.array(recoded, np.int32)[named.codes]
-        if keys is not None and self.options.divides(None):
-            places, free = self.places(keys, strata), named.codes == named.names.index(DEFAULT_SPLIT)
-            divided = self.by_shares(places, strata)
-            found, fixed = self.placed.find(places)
-            divided[found] = fixed
-            codes[free] = divided[free]
-        return Assignment(names, codes)
+        if keys is None or not self.options.divides(None):
+            return Assignment(names, np.maximum(codes, 0))
+        places = self.places(keys, strata)
+        divided = self.by_shares(places, strata)
+        found, fixed = self.placed.find(places)
+        divided[found] = fixed
+        return Assignment(names, np.where((codes < 0) | (found & bool(self.options.like)), divided, codes))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        like = self.options.like
+        return tuple(dict.fromkeys([*dict(self.options.shares), *(like.splits if like else ())]))
 
     def hashes(self, keys: Iterable[str] | pa.Array) -> Hashes:
-        """Of keys as text."""
-        if self.hashing == "rows":
-            return hash_rows(storable_table(pa.table({"key": keys})))
-        return hash_texts(keys)
+        """Of keys as text. Under --split-like they are hashed as that dataset's were."""
+        if (self.options.like or self).hashing == "text":
+            return hash_texts(map(key_text, keys.to_pylist()) if isinstance(keys, pa.Array) else keys)
+        if not isinstance(keys, pa.Array):
+            keys = pa.array([key.encode("utf-8", "surrogateescape") for key in keys], pa.large_binary())
+        return hash_rows(storable_table(pa.table({"key": keys})))
 
     @property
     def keys_have_one_class(self) -> bool:
@@ -192,7 +242,7 @@ class Splitter:
         return self.hashing == "rows" and not (self.options.key or self.options.group_by)
 
     def places(self, keys: Hashes, strata: Hashes | None) -> Hashes:
-        places = salted(keys, "split", self.options.seed)
+        places = salted(keys, "split", (self.options.like or self.options).seed)
         if self.options.stratify and self.keys_have_one_class:
             return places >> _CLASS_BITS << _CLASS_BITS
         return places
@@ -215,6 +265,10 @@ class Splitter:
         learnt = self.strata, self.thresholds, self.placed.buckets, self.placed.codes
         name = hashlib.blake2b(b"".join(each.tobytes() for each in learnt), digest_size=16).hexdigest()
         return {"strata": name} if self.options.stratify else {}
+
+
+def key_text(value: Any) -> str:
+    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)
 
 
 def find_sorted(known: Hashes, wanted: Hashes) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:

@@ -23,7 +23,7 @@ from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.steps.registry import as_step
 from tfshard.core.steps.step import Step
 
-PATH_KEYS = ("output", "root", "mask_folder", "label_map", "temp_dir")
+PATH_KEYS = ("output", "root", "mask_folder", "label_map", "temp_dir", "split_like")
 
 PRESETS: dict[str, dict[str, Any]] = {
     "fundus": {"steps": ["crop-circle", {"step": "resize", "size": 512}, "clahe"], "background": "black"},
@@ -70,6 +70,10 @@ class Recipe:
         if not isinstance(output, str | os.PathLike | None):
             raise UsageError(f"the output must be the path of a folder, not {output!r}.")
         groups = build_groups(option_groups(), defaults | given, also=("source", "output", "steps", "preset"))
+        if groups["splits"].split_like:
+            from tfshard.core.jobs.split_like import with_like  # slow to import, and --help needs none of it
+
+            groups["splits"] = with_like(groups["splits"])
         return cls(sources, os.fspath(output) if output else None, tuple(map(as_step, steps)), **groups)
 
     def with_steps(self, steps: Iterable[Any]) -> "Recipe":

@@ -15,7 +15,7 @@ from tfshard.core.base.units import counted
 from tfshard.core.index.flow import HASH
 from tfshard.core.index.items import position_of
 from tfshard.core.index.local_flow import Workers, value_of
-from tfshard.core.index.splits import DEFAULT_SPLIT, SPLIT_NAME, SplitOptions, group_in
+from tfshard.core.index.splits import DEFAULT_SPLIT, SPLIT_NAME, SplitOptions, Splitter, group_in
 from tfshard.core.records.batch import Assignment
 from tfshard.core.sources.annotations.entries import Entry, Remarks
 from tfshard.core.sources.splitting import splitter_for
@@ -29,17 +29,23 @@ def assign_splits(entries: Sequence[Entry], options: SplitOptions, remarks: Rema
         raise UsageError(f"--split and --folds divide the split train, and the source has only {found}.")
     named = Assignment.of([entry.split or DEFAULT_SPLIT for entry in entries])
     hashed = options.divides(None) or options.key or options.group_by
-    keys = hash_texts(_keys(entries, options)) if hashed else None
+    keys = Splitter(options).hashes(_keys(entries, options)) if hashed else None
     strata = hash_texts(_rarest_labels(entries)) if options.stratify else None
 
     def inputs(_: None) -> Any:
         table = pa.table(
-            {HASH: keys, "stratum": strata, "order": list(map(position_of, range(len(entries))))}
+            {
+                HASH: keys,
+                "stratum": keys if strata is None else strata,
+                "order": list(map(position_of, range(len(entries)))),
+            }
         )
         yield table.filter([options.divides(entry.split) for entry in entries])
 
     start = Workers().known(None)
-    splits = value_of(splitter_for(options, start, start.flow(inputs)))(named, keys, strata)
+    splitter = value_of(splitter_for(options, start, start.flow(inputs)))
+    splits = splitter(named, keys, strata)
+    remarks.warnings.extend(splitter.warnings)
     for entry, code in zip(entries, splits.codes.tolist(), strict=True):
         entry.split = splits.names[code]
     if len(splits.names) > 1:

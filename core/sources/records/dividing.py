@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from tfshard.core.base.errors import DataError, UsageError, nearest
 from tfshard.core.base.hashing import Hashes
-from tfshard.core.index.splits import DEFAULT_SPLIT, SplitOptions, Splitter, group_in
+from tfshard.core.index.splits import DEFAULT_SPLIT, SplitOptions, Splitter, group_in, key_text
 from tfshard.core.records.batch import Assignment
 from tfshard.core.records.framing import FOOTER, Framed
 
-_FILE_NAME = "image/filename"
+FILE_NAME = "image/filename"
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class Divider:
     def __post_init__(self) -> None:
         if self.options.stratify:
             raise UsageError("--stratify needs the source that the records were made from. Leave it out.")
+        if self.options.split_like and not self.options.like:
+            raise UsageError("split_like cannot be used here. Write the dataset, then reshard it with that.")
 
     @property
     def options(self) -> SplitOptions:
@@ -41,22 +43,28 @@ class Divider:
         else:
             named = Assignment((split or DEFAULT_SPLIT,), np.zeros(len(records), np.int32))
         hashed = self.moves(split) and options.divides(None)
-        return self.splitter(named, self._keys(records, table, path) if hashed else None)
+        return self.splitter(named, self.keys(records, table, path) if hashed else None)
 
-    def _keys(self, records: Framed, table: pa.Table, path: str) -> Hashes:
-        chosen = self.options.key or self.options.group_by
-        has_names = _FILE_NAME in table.column_names and not table[_FILE_NAME].null_count
-        if chosen and has_names and self.options.group_by and chosen not in table.column_names:
-            return self.splitter.hashes(
-                _group(chosen, name, path) for name in _texts(table, _FILE_NAME, path)
-            )
-        if chosen:
-            return self.splitter.hashes(_texts(table, chosen, path))
-        if has_names:
-            return self.splitter.hashes(map(posixpath.basename, _texts(table, _FILE_NAME, path)))
+    def keys(self, records: Framed, table: pa.Table, path: str) -> Hashes:
+        groups = self.groups(table, path)
+        if groups is not None:
+            return self.splitter.hashes(groups)
         # Each record ends in the CRC of its bytes, which with its length is a hash that costs nothing.
         footers = records.data[records.offsets[1:, None] + np.arange(-FOOTER, 0)].view("<u4")[:, 0]
         return footers.astype(np.uint64) | np.diff(records.offsets).astype(np.uint64) << np.uint64(32)
+
+    def groups(self, table: pa.Table, path: str) -> list[str] | None:
+        """None where the records' bytes decide."""
+        chosen = self.options.key or self.options.group_by
+        has_names = FILE_NAME in table.column_names and not table[FILE_NAME].null_count
+        if chosen and has_names and self.options.group_by and chosen not in table.column_names:
+            return [_group(chosen, name, path) for name in _texts(table, FILE_NAME, path)]
+        if chosen in table.column_names and self.options.like and "float" in str(table[chosen].type):
+            # As a table spells them, where ids are decimals if one is missing: 7, not 7.0.
+            table = pa.table({chosen: table[chosen].cast(pa.large_list(pa.string()))})
+        if chosen:
+            return _texts(table, chosen, path)
+        return list(map(posixpath.basename, _texts(table, FILE_NAME, path))) if has_names else None
 
 
 def _texts(table: pa.Table, name: str, path: str) -> list[str]:
@@ -66,12 +74,7 @@ def _texts(table: pa.Table, name: str, path: str) -> list[str]:
             f'a record in {path} has no "{name}" to decide its split.{nearest(name, set(table.column_names) - {name})} '
             "Name a feature that every record has."
         )
-    return [
-        ",".join(
-            each.decode(errors="surrogateescape") if isinstance(each, bytes) else str(each) for each in row
-        )
-        for row in rows
-    ]
+    return [",".join(map(key_text, row)) for row in rows]
 
 
 def _group(pattern: str, name: str, path: str) -> str:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from tfshard.core import storage
 from tfshard.core.base.errors import DataError
 from tfshard.core.base.features import Features
+from tfshard.core.base.hashing import Hashes
 from tfshard.core.dataset.chunks import Encoded
 from tfshard.core.dataset.pieces import Piece
 from tfshard.core.dataset.rejects import reject_row
@@ -58,6 +59,11 @@ class RecordReader:
     def __call__(self, refs: Sequence[Ref]) -> Iterator[Encoded]:
         for ref in refs:
             yield from self._streamed(ref) if isinstance(ref.detail, Streamed) else self._unpacked(ref.detail)
+
+    def keys_in(self, file: RecordFile) -> Iterator[Hashes]:
+        if not self.salvage or storage.stat(file.path):
+            for records in stream(file, salvage=(lambda _: None) if self.salvage else None):
+                yield self.divider.keys(records, _lenient_table(records), file.path)
 
     def _unpacked(self, detail: Unpacked) -> Iterator[Encoded]:
         records = detail.piece.read_records(detail.codec)

@@ -3,7 +3,11 @@
 import posixpath
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy as shallow_copy
 from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
 
 from tfshard.core import storage
 from tfshard.core.base.errors import UsageError
@@ -11,18 +15,20 @@ from tfshard.core.base.hashing import hash_text
 from tfshard.core.dataset.manifest import META, Manifest
 from tfshard.core.dataset.pieces import PIECE_BYTES, shard_piece
 from tfshard.core.dataset.tally import Tally
-from tfshard.core.index.listing import Listing
+from tfshard.core.index.flow import HASH
+from tfshard.core.index.listing import Listed, Listing
 from tfshard.core.index.splits import DEFAULT_SPLIT, Splitter
 from tfshard.core.reading.collection import RecordFile
 from tfshard.core.reading.naming import named_like_records
 from tfshard.core.records.batch import Ref
 from tfshard.core.records.blocks import Codec
 from tfshard.core.sources.options import SPLIT_COLUMNS, SourceSettings
-from tfshard.core.sources.range_source import Ranges, RangeSource
+from tfshard.core.sources.range_source import RangeIndex, Ranges, RangeSource
 from tfshard.core.sources.records.dividing import Divider
 from tfshard.core.sources.records.merging import Part, find_parts, merge
 from tfshard.core.sources.records.reader import RecordReader, Streamed, Unpacked
-from tfshard.core.sources.source import SourceInfo
+from tfshard.core.sources.source import Index, SourceInfo
+from tfshard.core.sources.splitting import splitter_for
 
 _SIDECARS = (".json", ".pbtxt", ".txt", ".md", "")
 
@@ -34,6 +40,8 @@ class RecordSource(Ranges):
     pool: --split divides all records, whichever split they were found in.
     salvage: Damage is a reject instead of an error.
     """
+
+    reader: RecordReader
 
     def __init__(
         self,
@@ -115,6 +123,16 @@ class RecordSource(Ranges):
                     piece.data.start,
                 )
 
+    def with_splitter(self, splitter: Splitter) -> "RecordSource":
+        """For --split-like, under which a warning that splits were pooled would be beside the point."""
+        source = shallow_copy(self)
+        source.reader = replace(self.reader, divider=Divider(splitter))
+        source.info = replace(self.info, warnings=splitter.warnings)
+        return source
+
+    def files(self) -> Iterator[tuple[RecordReader, RecordFile]]:
+        return ((self.reader, file) for part in self._parts for file in part.collection.files)
+
     def _only_split(self, split: str | None) -> str:
         """Where records go that nothing divides: --split may name a single share."""
         return self._divider.options.shares[0][0] if split in (None, DEFAULT_SPLIT) else str(split)
@@ -151,6 +169,15 @@ class TFRecords(RangeSource):
 
     def options(self) -> Collection[str]:
         return SPLIT_COLUMNS
+
+    def index(self, listed: Listed, hints: Sequence[Any] = ()) -> Index:
+        index: Any = super().index(listed, hints)
+        if self.settings.splits.like:
+            files = index.ranges.flow(RecordSource.files).spread()
+            inputs = files.map(lambda each: (pa.table({HASH: keys}) for keys in each[0].keys_in(each[1])))
+            splitter = splitter_for(self.settings.splits, index.ranges, inputs)
+            return RangeIndex(index.ranges.map(RecordSource.with_splitter, splitter))
+        return index
 
     def open(self, listings: Sequence[Listing]) -> Ranges:
         return RecordSource(find_parts(self.settings.sources), self.settings)
