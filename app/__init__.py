@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tfshard.core.base.errors import DataError, Rejected, TfshardError, UsageError
+    from tfshard.core.media.decoders import Decoder
+    from tfshard.core.sources.public import Input, Source
     from tfshard.core.steps.batch_step import BatchStep
     from tfshard.core.steps.image.clahe import Clahe
     from tfshard.core.steps.image.crop_circle import CropCircle
@@ -18,13 +20,16 @@ if TYPE_CHECKING:
     from tfshard.loading.options import Augment
 
 __all__ = [
-    "Augment", "BatchStep", "Clahe", "CropCircle", "DataError", "Dataset", "Grayscale", "HoughCircles",
-    "RecordStep", "Rejected", "Resize", "Split", "Step", "TfshardError", "UsageError",
+    "Augment", "BatchStep", "Clahe", "CropCircle", "DataError", "Dataset", "Decoder", "Grayscale",
+    "HoughCircles", "Input", "RecordStep", "Rejected", "Resize", "Source", "Split", "Step", "TfshardError",
+    "UsageError",
     "convert", "nightly", "open", "reshard",
 ]  # fmt: skip
 
 _HOMES = {
     "core.base.errors": ("DataError", "Rejected", "TfshardError", "UsageError"),
+    "core.media.decoders": ("Decoder",),
+    "core.sources.public": ("Input", "Source"),
     "core.steps.image.clahe": ("Clahe",),
     "core.steps.image.crop_circle": ("CropCircle",),
     "core.steps.image.grayscale": ("Grayscale",),

@@ -130,6 +130,7 @@ class Dataset(Mapping[str, Split]):
         *,
         image_size: int | tuple[int, int] | None = None,
         steps: Sequence[Any] | None = None,
+        decoder: Any = None,
     ) -> NDArray[np.float32]:
         """One new image as `load(supervised=True)` would yield it, had it been converted with the others.
 
@@ -138,6 +139,7 @@ class Dataset(Mapping[str, Split]):
             image_size: What was given to `load`, if anything. Only this imports TensorFlow.
             steps: The conversion's steps, needed where it had code of your own. Steps that differ from the
                 manifest's are refused. None in the place of one of your own leaves it out.
+            decoder: The conversion's decoder, needed to read a path or bytes unless it is an installed one.
         """
         from tfshard.core.steps.image.replay import preprocess
         from tfshard.loading.fields import fields_of
@@ -149,7 +151,7 @@ class Dataset(Mapping[str, Split]):
             raise UsageError(
                 f"{self.path} is not a dataset of images that tfshard converted, so it has no steps."
             )
-        pixels = preprocess(manifest.recipe, image, channels=field.channels, steps=steps)
+        pixels = preprocess(manifest.recipe, image, channels=field.channels, steps=steps, decoder=decoder)
         if pixels.dtype != np.uint16:
             scaled = pixels.astype(np.float32)
         else:

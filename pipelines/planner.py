@@ -43,6 +43,8 @@ class Planner:
         for step in recipe.steps if on_cluster else ():
             if isinstance(step, FunctionStep):
                 parse_function(step.function).take_modules_along()
+        for extension in recipe.source.extensions if on_cluster else ():
+            extension.code.take_modules_along()
         with self._showing_progress():
             self._survey = survey(recipe, self._workers, on_cluster=on_cluster)
         self.format = self._survey.source.format

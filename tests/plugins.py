@@ -1,6 +1,8 @@
 """Lays packages out as an installer does, so that their entry points are found."""
 
 import shutil
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -12,6 +14,14 @@ def register(folder, package, entry_points):
     info.mkdir(parents=True)
     (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.0\n")
     (info / "entry_points.txt").write_text(entry_points)
+
+
+def pip_install_example(folder):
+    """Builds a copy, since building writes into the package's folder."""
+    copy = shutil.copytree(EXAMPLE, Path(folder).with_name("plugin-source"))
+    options = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir", "--isolated"]
+    options += ["--disable-pip-version-check", "--target", folder]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, copy], check=True)
 
 
 def install_example(folder):

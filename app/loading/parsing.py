@@ -10,6 +10,7 @@ from tfshard.core.reading.parsing import LIST_PREFIX
 from tfshard.core.reading.values import UNLIKE_SAMPLE
 from tfshard.loading.fields import PRESENT, RECORD, Field
 from tfshard.loading.graphs import Record
+from tfshard.loading.pictures import from_raw
 
 _DTYPES = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
 
@@ -102,6 +103,4 @@ def _fixed_arrays(field: Field, stored: tf.Tensor, present: Any) -> tf.Tensor:
     if field.feature.optional:
         stored = tf.where(present, stored, np.full(dims, field.default, field.dtype).tobytes())
     rows = stored.shape[0]
-    return tf.reshape(
-        tf.io.decode_raw(stored, field.dtype), [tf.size(stored) if rows is None else rows, *dims]
-    )
+    return tf.reshape(from_raw(stored, field.dtype), [tf.size(stored) if rows is None else rows, *dims])

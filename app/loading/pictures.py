@@ -107,6 +107,13 @@ def from_stack(field: Field, stack: tf.Tensor) -> tf.Tensor:
     return tf.squeeze(stack, 3 if field.role == "object masks" else 0)
 
 
+def from_raw(data: tf.Tensor, dtype: str) -> tf.Tensor:
+    """TensorFlow decodes the wider unsigned types only as their signed twins."""
+    if dtype in ("uint32", "uint64"):
+        return tf.bitcast(tf.io.decode_raw(data, dtype[1:]), dtype)
+    return tf.io.decode_raw(data, dtype)
+
+
 def _image(data: tf.Tensor, channels: int, dtype: str) -> tf.Tensor:
     return tf.raw_ops.DecodeImage(contents=data, channels=channels, dtype=dtype, expand_animations=False)
 
@@ -128,7 +135,7 @@ def _known_dims(field: Field, record: Record) -> list[int | None]:
 
 def _array(field: Field, record: Record, dims: list[int | None]) -> tf.Tensor:
     value = record[field.key]
-    values = tf.io.decode_raw(value, field.dtype) if value.dtype == tf.string else value
+    values = from_raw(value, field.dtype) if value.dtype == tf.string else value
     given = [tf.reshape(record[name], [-1]) for name in field.sizes]
     if any(part.shape[0] is None for part in given):
         return tf.reshape(values, [-1])  # Its rank varies, and a tensor's cannot.

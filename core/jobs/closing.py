@@ -16,6 +16,8 @@ from tfshard.core.steps.step import Step
 def labelling_of(info: SourceInfo, recipe: Recipe) -> Labelling:
     names = recipe.source.classes
     stepped = not all(isinstance(step, PictureStep) for step in recipe.steps)
+    # What a decoder gives is as little known as what a step does.
+    stepped = stepped or (info.decoded and not info.label)
     if names:
         if not (info.label or stepped):
             raise UsageError("--classes names the classes of a label, and the source has none. Give --label.")

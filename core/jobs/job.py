@@ -20,6 +20,7 @@ from tfshard.core.index.flow import Flow, Summary
 from tfshard.core.jobs.closing import closing_steps, labelling_of
 from tfshard.core.jobs.conversion import Accounted, Encoding
 from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.sources.options import NO_FILES
 from tfshard.core.sources.source import Contents, Index, SourceInfo
 from tfshard.core.steps.step import Step
 
@@ -67,8 +68,8 @@ def shaping_options(recipe: Recipe) -> dict[str, Any]:
 
 def is_repeatable(recipe: Recipe) -> bool:
     """Whether the recipe and the fingerprints of files pin down the records."""
-    on_disk = all(isinstance(location.target, str) for location in recipe.sources)
-    return on_disk and all(step.repeatable for step in recipe.steps)
+    on_disk = all(isinstance(each.target, str) or each.target is NO_FILES for each in recipe.sources)
+    return on_disk and recipe.source.repeatable and all(step.repeatable for step in recipe.steps)
 
 
 def shaping_of(recipe: Recipe) -> str | None:

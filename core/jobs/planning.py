@@ -15,6 +15,7 @@ from tfshard.core.jobs.closing import closing_steps
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.records.batch import Ref
 from tfshard.core.sources import python, registry
+from tfshard.core.sources.options import NO_FILES
 from tfshard.core.sources.source import Contents, Index, Reader, Source, SourceInfo
 from tfshard.core.steps.image.chain import prepared
 from tfshard.core.steps.step import Step
@@ -45,9 +46,9 @@ class Survey:
     def of(cls, recipe: Recipe, workers: Workers, *, on_cluster: bool = False) -> "Survey":
         settings = replace(recipe, sources=python.held(recipe.sources)).for_source()
         registry.check_format(settings.source.format)
-        places = list(map(registry.place_of, settings.sources))
+        places = [registry.place_of(location, settings) for location in settings.sources]
         listed = None
-        if on_cluster and all(place.value is None for place in places):
+        if on_cluster and all(place.value is None or place.value is NO_FILES for place in places):
             sample = [glance_at(place, settings.written) for place in places]
             size = sum(file.size for listing in sample for file in listing.files)
             if any(listing.more for listing in sample) or size > SMALL_SOURCE_BYTES:
@@ -73,7 +74,7 @@ class Survey:
 
 
 def _confirmed(sample: list[Listing], source: Source) -> list[Listing]:
-    if (found := registry.detect(sample, source.settings)) != source.format:
+    if (found := registry.detect(sample, source.settings).format) != source.format:
         raise UsageError(
             f"a part of the source looked like {source.format}, and the whole looks like {found}. "
             "Say which it is with --format."
@@ -115,5 +116,6 @@ def workers_of(recipe: Recipe) -> Workers:
 
 
 def open_source(recipe: Recipe) -> OpenSource:
+    """Its reader keeps to one core, so that timing it tells what a job will cost."""
     workers = workers_of(recipe)
-    return OpenSource(Survey.of(recipe, workers), workers)
+    return OpenSource(Survey.of(replace(recipe, run=replace(recipe.run, workers=1)), workers), workers)

@@ -16,9 +16,10 @@ from tfshard.core.index.listing import Location
 from tfshard.core.index.splits import SPLIT_NAME, SplitOptions
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.records.spool import StandardInput
+from tfshard.core.sources import public
 from tfshard.core.sources.annotations.options import DetectionOptions
 from tfshard.core.sources.images.options import ImageSourceOptions
-from tfshard.core.sources.options import SourceOptions, SourceSettings
+from tfshard.core.sources.options import NO_FILES, SourceOptions, SourceSettings
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.steps.registry import as_step
 from tfshard.core.steps.step import Step
@@ -65,6 +66,12 @@ class Recipe:
         defaults = dict(PRESETS.get(preset, {}))
         steps = given.pop("steps", ())
         steps = [*defaults.pop("steps", ()), *(steps if isinstance(steps, list | tuple) else [steps])]
+        if isinstance(own := given.get("source"), type | public.Source):
+            if "format" in given:
+                raise UsageError(
+                    "a tfshard.Source is its own format. Leave out format=, or give a path as the source."
+                )
+            given |= {"source": Location(NO_FILES), "format": own}
         sources = locations(given.pop("source")) if "source" in given else ()
         output = given.pop("output", None)
         if not isinstance(output, str | os.PathLike | None):
@@ -92,9 +99,8 @@ class Recipe:
         own = self.anchored()
         written = tuple(filter(None, (own.output, own.run.temp_dir)))
         groups = own.source, own.tables, own.images, own.pictures, own.detection, own.splits
-        return SourceSettings(
-            own.sources, *groups, own.steps, own.known_classes, written, self.output, own.sharding.compression
-        )
+        job = written, self.output, own.sharding.compression, own.run.workers
+        return SourceSettings(own.sources, *groups, own.steps, own.known_classes, *job)
 
     def to_json(self) -> dict[str, Any]:
         """The steps and the options that are not at their defaults, less paths and run options."""

@@ -5,18 +5,44 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
+from tfshard.core.base.errors import UsageError
+from tfshard.core.base.plugins import Plugin, registered
 from tfshard.core.base.settings import Settings, option
 from tfshard.core.index.classes import Classes
 from tfshard.core.index.listing import Location
 from tfshard.core.index.splits import SplitOptions
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.records.blocks import Compression
+from tfshard.core.sources import public
 from tfshard.core.sources.annotations.options import DetectionOptions
 from tfshard.core.sources.images.options import ImageSourceOptions
+from tfshard.core.sources.selection import Selection
 from tfshard.core.sources.tables.options import TableOptions
+from tfshard.core.steps.extensions import Extension, parse_decoder
 from tfshard.core.steps.step import Step
 
 SPLIT_COLUMNS = ("--split-column", "--key")
+DECODING = ("--decoder", "--decoder-version")
+NO_FILES = ...
+"""Stands in the place of a path where a `tfshard.Source` is itself the source."""
+
+
+def installed_sources() -> Mapping[str, Plugin]:
+    return registered("tfshard.sources")
+
+
+def parse_source(value: Any) -> Extension:
+    named = isinstance(value, str) and ":" not in value
+    return Extension.of(value, public.Source, installed_sources() if named else {}, "scan", "read")
+
+
+def _parse_format(value: Any) -> str | Extension:
+    """A name stays one, since it may be that of a built-in format."""
+    if isinstance(value, Extension) or (isinstance(value, str) and ":" not in value):
+        return value
+    if not isinstance(value, str | type | public.Source):
+        raise ValueError("expected a name, or a subclass of tfshard.Source")
+    return parse_source(value)
 
 
 def _parse_classes(value: Any) -> tuple[str, ...]:
@@ -33,7 +59,32 @@ def _parse_classes(value: Any) -> tuple[str, ...]:
 class SourceOptions(Settings):
     """Sources"""
 
-    format: str | None = option(None, "The kind of source.", metavar="KIND", unset="detected")
+    format: str | Extension | None = option(
+        None,
+        "The kind of source: a built-in one, an installed one, or FILE.py:CLASS.",
+        metavar="KIND",
+        parse=_parse_format,
+        unset="detected",
+    )
+    files: tuple[str, ...] = option(
+        (),
+        "Take only the files whose paths end like this, such as '*.wav'.",
+        metavar="GLOB,...",
+        unset="the images, or what the decoder takes",
+    )
+    decoder: Extension | None = option(
+        None,
+        "Your own function from a file's bytes to an array, a Pillow image or a dict; or an installed decoder.",
+        metavar="FILE.py:FUNCTION",
+        parse=parse_decoder,
+    )
+    decoder_version: str | None = option(
+        None,
+        "Any text that you change when the decoder changes. With it, an earlier run's work is reused.",
+        metavar="TEXT",
+        parse=str,
+        unset="the decoder's own, or else work is never reused",
+    )
     label: str | None = option(None, "The column that holds the label.", metavar="COLUMN")
     classes: Sequence[str] = option(
         (),
@@ -51,6 +102,24 @@ class SourceOptions(Settings):
         recorded=False,
     )
     limit: int | None = option(None, "Read only the first N inputs.", metavar="N", minimum=1)
+
+    def check(self) -> None:
+        if self.decoder_version is not None and not self.decoder:
+            raise UsageError("--decoder-version is the version of --decoder. Give that too.")
+
+    @property
+    def extensions(self) -> list[Extension]:
+        return [each for each in (self.format, self.decoder) if isinstance(each, Extension)]
+
+    @property
+    def repeatable(self) -> bool:
+        return not self.decoder or "decoder_version" in self.recorded()
+
+    def recorded(self, *, defaults: bool = False) -> dict[str, Any]:
+        values = super().recorded(defaults=defaults)
+        if self.decoder and self.decoder.version is not None:
+            values["decoder_version"] = "+".join(filter(None, (self.decoder.version, self.decoder_version)))
+        return {key: value.name if isinstance(value, Extension) else value for key, value in values.items()}
 
 
 @dataclass(frozen=True)
@@ -77,6 +146,11 @@ class SourceSettings:
     written: tuple[str, ...]
     output: str | None
     compression: Compression
+    workers: int | None = None
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.source.files, self.source.decoder)
 
     def given(self) -> list[str]:
         """The flags that were given, of those that not every source takes."""

@@ -39,6 +39,7 @@ class SourceInfo:
         shuffle_records: The records are to be shuffled, and the order of the refs cannot do it.
         notes: Lines for the summary that say what was detected or left out.
         encoded: Its reader gives records that are already encoded, so no step can run.
+        decoded: A user's own code makes its records.
         carried: What is known of the records that its reader will not count.
     """
 
@@ -55,6 +56,7 @@ class SourceInfo:
     warnings: tuple[str, ...] = ()
     encoded: bool = False
     carried: Tally = field(default_factory=Tally)
+    decoded: bool = False
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,11 @@ class UserFunction:
     def __call__(self, argument: Any) -> Any:
         return self._function(argument)
 
+    @property
+    def target(self) -> Any:
+        """What was given or named."""
+        return self._function
+
     def __repr__(self) -> str:
         return self.name
 
@@ -124,7 +129,10 @@ def _find(text: str, folder: str) -> Callable[[Any], Any]:
         if not hasattr(found, part):
             raise UsageError(f"{where} has no function {name}.{nearest(part, dir(found))}")
         found = getattr(found, part)
-    if not callable(found):
+    # An instance of tfshard.Decoder or tfshard.Source is named like a function.
+    if not callable(found) and not any(
+        kind.__module__.startswith("tfshard.") for kind in type(found).__mro__
+    ):
         raise UsageError(f"{text} is of type {type(found).__name__}. Name a function.")
     return found
 

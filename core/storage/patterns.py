@@ -1,7 +1,8 @@
 """Globs, matched against a listing so that every store treats them alike."""
 
+import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 _TOKEN = re.compile(r"\*\*/|\*\*|\*|\?|\[!?[^\]/]+\]|.", re.DOTALL)
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
@@ -22,8 +23,22 @@ def split_glob(pattern: str, is_folder: Callable[[str], bool]) -> tuple[str, re.
     rest = "/".join(parts[fixed:])
     if rest.endswith("/"):
         rest += "**"
-    expression = "".join(map(_translate, _TOKEN.findall(rest)))
-    return root, re.compile(expression, re.DOTALL), None if "**" in rest else rest.count("/") + 1
+    return root, re.compile(_expression_of(rest), re.DOTALL), None if "**" in rest else rest.count("/") + 1
+
+
+def matches(name: str, globs: Sequence[str], flags: int = 0) -> bool:
+    """A glob is matched against the end of the path, so one with no slash applies in every folder."""
+    return bool(globs) and _compiled(tuple(globs), flags).fullmatch(name) is not None
+
+
+@functools.cache
+def _compiled(globs: tuple[str, ...], flags: int) -> re.Pattern[str]:
+    either = "|".join(_expression_of(glob.removeprefix("./")) for glob in globs)
+    return re.compile(f"(?:.*/)?(?:{either})", re.DOTALL | flags)
+
+
+def _expression_of(glob: str) -> str:
+    return "".join(map(_translate, _TOKEN.findall(glob)))
 
 
 def _translate(token: str) -> str:

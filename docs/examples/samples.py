@@ -3,6 +3,7 @@
 import csv
 import json
 import sys
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ Box = tuple[int, int, int, int]
 def make_samples(folder: Path) -> None:
     random = np.random.default_rng(0)
     folder.mkdir(parents=True, exist_ok=True)
-    for make in (photos, retina, shapes, trips, lines):
+    for make in (photos, retina, shapes, trips, lines, sounds, proteins):
         make(folder, random)
 
 
@@ -85,6 +86,27 @@ def lines(folder: Path, random: np.random.Generator) -> None:
     words = ["a", "shard", "holds", "many", "records", "and", "every", "block", "is", "checked", "twice"]
     sentences = (" ".join(random.choice(words, random.integers(4, 14))) for _ in range(2000))
     (folder / "lines.txt").write_text("\n".join(sentences) + "\n")
+
+
+def sounds(folder: Path, random: np.random.Generator) -> None:
+    """sounds/CLASS/*.wav"""
+    for name, pitch in {"low": 220, "high": 880}.items():
+        (folder / "sounds" / name).mkdir(parents=True, exist_ok=True)
+        for number in range(10):
+            seconds = np.arange(random.integers(2000, 4000)) / 8000
+            with wave.open(str(folder / "sounds" / name / f"{name}_{number}.wav"), "wb") as sound:
+                sound.setparams((1, 2, 8000, 0, "NONE", ""))
+                sound.writeframes((9000 * np.sin(2 * np.pi * pitch * seconds)).astype("<i2").tobytes())
+
+
+def proteins(folder: Path, random: np.random.Generator) -> None:
+    """proteins.fasta"""
+    with open(folder / "proteins.fasta", "w") as stream:
+        for number in range(60):
+            letters = "".join(random.choice(list("ACDEFGHIKLMNPQRSTVWY"), random.integers(70, 120)))
+            stream.write(
+                f">P{number:05d} {('enzyme', 'hormone')[number % 2]}\n{letters[:60]}\n{letters[60:]}\n"
+            )
 
 
 def _backdrop(random: np.random.Generator, width: int, height: int) -> Image.Image:

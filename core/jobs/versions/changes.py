@@ -164,7 +164,8 @@ def _why_rebuild(info: SourceInfo, recipe: Recipe, parent: Version | None) -> st
     if keys := [key for key in changed_options(recipe, parent) if key not in LAYOUT_OPTIONS]:
         return f"the recipe changed: {', '.join(keys)}"
     if not is_repeatable(recipe):
-        return "a step of your own declares no version, so its earlier results cannot be trusted"
+        what = "a step of your own" if recipe.source.repeatable else "the decoder"
+        return f"{what} declares no version, so its earlier results cannot be trusted"
     if not parent.noted:
         return f"{parent.name} has lost its run statistics"
     resolved = parent.noted["resolved"]

@@ -9,6 +9,7 @@ from tfshard.core.base.errors import Rejected
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.media.image.picture import Picture
 from tfshard.core.records.batch import Assignment, Batch, Inputs, Record, Reject
+from tfshard.core.steps.decoding import bytes_of
 from tfshard.core.steps.image.chain import first_resize
 from tfshard.core.steps.image.resize import Resize
 from tfshard.core.steps.image.step import PictureStep
@@ -43,6 +44,17 @@ class Footprint:
         least = _OWN_STEP_BYTES if len(known) < len(steps) else 0
         return cls(known, first_resize(steps), options.channels or 0, least)
 
+    def of_record(self, record: Record) -> int:
+        size = 0
+        for value in record.values():
+            if isinstance(value, Picture):
+                size += self(value)
+            elif isinstance(value, np.ndarray | bytes | list) or (
+                isinstance(value, str) and len(value) > 1000
+            ):
+                size += bytes_of(value)
+        return max(size, self.least)
+
     def __call__(self, picture: Picture) -> int:
         masks = picture.mask_bytes // (picture.width * picture.height)
         depth = max(picture.channels, self.channels) * picture.canvas.itemsize + masks
@@ -67,7 +79,7 @@ def batches(
         if isinstance(record, Rejected):
             rejects.append(Reject(position, number, record.reason, record.detail))
             continue
-        more = sum(footprint(value) for value in record.values() if isinstance(value, Picture))
+        more = footprint.of_record(record)
         if pending and (size + more > BATCH_BYTES or len(pending) == BATCH_RECORDS):
             yield _emptied(pending, rejects)
             size = 0

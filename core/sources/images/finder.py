@@ -16,6 +16,7 @@ from tfshard.core.index.local_flow import Workers, items_of
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.sheet import Sheet, words_of
 from tfshard.core.sources.images.trees import holds_archives, images_in
+from tfshard.core.sources.selection import IMAGES, Selection
 from tfshard.core.storage import File
 
 NOT_FOUND = "image not found"
@@ -50,7 +51,10 @@ class Place:
 class Finder:
     """`root` is --root, and `beside` are folders or archives that were given as sources beside the list."""
 
-    def __init__(self, root: str | None, beside: Sequence[Listing] = ()) -> None:
+    def __init__(
+        self, root: str | None, beside: Sequence[Listing] = (), selection: Selection = IMAGES
+    ) -> None:
+        self._selection = selection
         self._beside = list(beside)
         self._root = None
         if root and storage.is_folder(root):
@@ -148,7 +152,11 @@ class Finder:
         listings = listings or self._beside or [list_location(Location(self._root))]
         places = Workers().known(listings)
         batches = places.flow(lambda own: (FileBatch(at, list(each.files)) for at, each in enumerate(own)))
-        files = [file for each in items_of(images_in(Listed.of(places, batches))) for file in each.images]
+        files = [
+            file
+            for each in items_of(images_in(Listed.of(places, batches), self._selection))
+            for file in each.images
+        ]
         index = _indexed(files)
 
         def matches(stated: str) -> list[File]:

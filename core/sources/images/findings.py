@@ -19,11 +19,17 @@ from tfshard.core.index.items import Item, Label
 from tfshard.core.records.batch import Record, Ref
 from tfshard.core.sources.images import masks
 from tfshard.core.sources.images.batching import Footprint
+from tfshard.core.sources.images.names import has_readable_name
 from tfshard.core.sources.images.reader import ImageReader, Planned
 from tfshard.core.sources.item_source import RefMaker
 from tfshard.core.sources.options import SourceSettings
+from tfshard.core.sources.selection import Installed
 from tfshard.core.sources.source import Contents, SourceInfo
-from tfshard.core.steps.image.chain import StorePictures, label_feature
+from tfshard.core.steps.decoding import Decoding
+from tfshard.core.steps.extensions import Extension
+from tfshard.core.steps.image.chain import OpenPictures, StorePictures, label_feature
+from tfshard.core.steps.step import Step
+from tfshard.core.steps.store_arrays import StoreArrays
 
 IMAGE = "image"
 _CLASS_TEXT = "image/class/text"
@@ -53,7 +59,12 @@ class ImageFindings:
         return bool(self.target or masked or census.classes(self.classes, self.settings.known_classes))
 
     def open(self, census: Census, splits: Sequence[str]) -> tuple[Contents, RefMaker]:
+        return self.opened(census, self.settings.source.decoder)
+
+    def opened(self, census: Census, own: Extension | None) -> tuple[Contents, RefMaker]:
+        """`own` is the user's code that reads every input, if any."""
         settings, label = self.settings, label_feature(self.settings.pictures)
+        installed = Installed.load() if not own and census.counts["foreign"] else Installed()
         classes = census.classes(self.classes, settings.known_classes)
         (notes, warnings), (mask_notes, mask_warnings) = self.remarks(census), masks.remarks(census.counts)
         info = SourceInfo(
@@ -63,29 +74,44 @@ class ImageFindings:
             label if classes else self.target,
             classes,
             notes=(*notes, *mask_notes),
-            warnings=(*warnings, *mask_warnings, *([] if self.classes else _renumbering(classes))),
+            warnings=(
+                *warnings,
+                *mask_warnings,
+                *([] if self.classes else _renumbering(classes)),
+                *installed.problems,
+            ),
+            decoded=bool(own or census.counts["claimed files"]),
         )
-        reader = ImageReader(
-            settings.pictures, self.declared, Footprint.of(settings.steps, settings.pictures)
-        )
-        return Contents(info, reader, (StorePictures(settings.pictures),)), _Refs(label, classes)
+        steps, options = settings.steps, settings.pictures
+        decoding = Decoding.of(steps, options, settings.workers)
+        reader = ImageReader(options, self.declared, Footprint.of(steps, options), decoding, own, installed)
+        closing: tuple[Step, ...] = StorePictures(options), StoreArrays()
+        if info.decoded and steps:
+            closing = OpenPictures(options, expected=bool(options.given())), *closing
+        versions = tuple((each.name, each.version or each.identity) for each in installed.decoders)
+        return Contents(info, reader, closing), _Refs(label, classes, versions)
 
 
 @dataclass(frozen=True)
 class _Refs:
+    """`decoders` are the names and versions of the installed ones, which may read what tfshard cannot."""
+
     label: str
     classes: Classes
+    decoders: tuple[tuple[str, str], ...] = ()
 
     def __call__(self, item: Item) -> Ref:
         names, own = item.detail
         features, problem, split = own | self._label_features(item.label), item.problem, str(item.split)
-        state = (
+        state: tuple[Any, ...] = (
             [file.fingerprint for file in item.files],
             _comparable(features),
             split,
             problem,
             problem and item.number,
         )
+        if self.decoders and item.files and not has_readable_name(item.files[0].name):
+            state += self.decoders
         planned = Planned(names, list(item.files), features, split, item.number, problem)
         return Ref(item.key, f"{hash_text(repr(state)):016x}", item.total_size, item.file, planned)
 

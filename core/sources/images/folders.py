@@ -19,7 +19,7 @@ from tfshard.core.index.split_names import IMAGES
 from tfshard.core.sources.images import masks, names
 from tfshard.core.sources.images.findings import IMAGE, ImageFindings
 from tfshard.core.sources.images.layout import NOT_CLASSES, meanings
-from tfshard.core.sources.images.trees import Tree, TreeFiles, images_in, left_out
+from tfshard.core.sources.images.trees import Tree, TreeFiles, counts_of, images_in, left_out, or_claimed
 from tfshard.core.sources.item_source import Findings
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.storage import File
@@ -44,7 +44,10 @@ class _Layout:
 @dataclass(frozen=True)
 class _FolderFindings(ImageFindings):
     def remarks(self, census: Census) -> tuple[list[str], list[str]]:
-        counts, notes = census.counts, left_out(census.counts)
+        counts, notes = (
+            census.counts,
+            left_out(census.counts, not (self.settings.selection or census.counts["claimed files"])),
+        )
         if counts["lists"] and not (counts.of("label") or counts["paired"]):
             notes.append(
                 f"the images have no labels; to take them from {counts.first('lists')}, give it as the source"
@@ -53,11 +56,16 @@ class _FolderFindings(ImageFindings):
 
 
 def scan_folders(listed: Listed, settings: SourceSettings) -> tuple[Flow[Scanned], Summary[Findings]]:
-    files, given = images_in(listed), masks.given_masks(listed, settings)
+    files, given = images_in(listed, settings.selection), masks.given_masks(listed, settings)
+    if not settings.selection:
+        files = or_claimed(files)
     if given:
         files = files.map(_without_masks, given.place)
     folders = files.map(_folders).summary(_united)
-    likely = folders.map(lambda each: {tree for tree, own in each.items() if masks.may_hold_masks(own)})
+    unselected = {"masks"} if settings.selection else set()
+    likely = folders.map(
+        lambda each: {tree for tree, own in each.items() if masks.may_hold_masks(own | unselected)}
+    )
     # Whether images/ and masks/ mean that shows only once an image and a mask are found to share a name.
     beside = files.map(_stems, likely).grouped().map(_paired_trees).summary(lambda sets: set().union(*sets))
     others = files.map(lambda each: [each.counts]).summary(Counts.sum)
@@ -89,12 +97,16 @@ def _united(parts: list[_Folders]) -> _Folders:
     return united
 
 
+def _unselected_masks(files: TreeFiles) -> list[File]:
+    """--files and a decoder choose the inputs, and those still take their masks."""
+    return [f for f in files.others if names.has_image_name(f.name) and masks.is_mask_folder(_folder_of(f))]
+
+
 def _stems(files: TreeFiles, likely: set[Tree]) -> Iterator[pa.Table]:
     if files.tree in likely:
-        stems = (f"{files.tree}{masks.stem_of(file.name)}" for file in files.images)
-        yield keyed(
-            hash_texts(stems), ((files.tree, masks.is_mask_folder(_folder_of(f))) for f in files.images)
-        )
+        own = [*files.images, *_unselected_masks(files)]
+        stems = (f"{files.tree}{masks.stem_of(file.name)}" for file in own)
+        yield keyed(hash_texts(stems), ((files.tree, masks.is_mask_folder(_folder_of(f))) for f in own))
 
 
 def _paired_trees(table: pa.Table) -> Iterator[set[Tree]]:
@@ -106,7 +118,12 @@ def _layouts(
 ) -> dict[Tree, _Layout]:
     if not folders:
         found = f", only {others.some('other')}" if others["other"] else ""
-        raise UsageError(f"there are no images in {settings.sources[0].target}{found}. Check the source.")
+        what, advice = "images", "Check the source."
+        if globs := settings.source.files:
+            what, advice = f"files like {' or '.join(globs)}", "Check the source and --files."
+        elif decoder := settings.source.decoder:
+            what, advice = f"files that {decoder} takes", "Check the source, or name them with --files."
+        raise UsageError(f"there are no {what} in {settings.sources[0].target}{found}. {advice}")
     layouts, class_folder = {}, settings.images.class_folder
     for tree, every in folders.items():
         own = {folder for folder in every if not (tree in beside and masks.is_mask_folder(folder))}
@@ -137,13 +154,15 @@ def _items(files: TreeFiles, layouts: dict[Tree, _Layout]) -> Iterator[masks.Unp
         items.append(
             Item(before + name, position, file.path, (file,), name, None, *meaning, None, None, detail)
         )
+    counts = files.counts
+    if layout and layout.has_masks and (unselected := set(_unselected_masks(files))):
+        beside += unselected
+        counts = counts_of([file for file in files.others if file not in unselected])
     for number, file in enumerate(files.shadowed):
         position = start + position_of(file.name, number)
         items.append(Item(f"{file.name} (earlier)", position, file.path, split=tree.split, detail=((), {})))
         items[-1].reject(why_shadowed(file))
-    yield masks.Unpaired(
-        Scanned(items, files.counts), str(tree) if layout and layout.has_masks else None, beside
-    )
+    yield masks.Unpaired(Scanned(items, counts), str(tree) if layout and layout.has_masks else None, beside)
 
 
 def _named_by_root(tree: Tree, folders: set[str], siblings: Sequence[Tree]) -> tuple[str | None, str | None]:

@@ -74,7 +74,11 @@ def _glimpse(listing: Listing, settings: SourceSettings) -> Sheet | None:
 def inventory_of(format: str, listings: Sequence[Listing], settings: SourceSettings) -> Inventory:
     sheets = [_in_memory(listing) for listing in listings if listing.value is not None]
     on_disk = [listing for listing in listings if listing.value is None]
-    beside = [listing for listing in on_disk if holds_images(listing)]
+    beside = [
+        listing
+        for listing in on_disk
+        if holds_images(listing) or settings.selection.is_folder_of_inputs(listing)
+    ]
     if format == "arrays" and on_disk:
         arrays = [
             replace(each, files=without_twins(list(filter(is_array_file, each.files))) or each.files)
@@ -87,7 +91,7 @@ def inventory_of(format: str, listings: Sequence[Listing], settings: SourceSetti
         sheets, beside = lists.table_sheets(on_disk, settings.tables), []
     if not sheets:
         raise UsageError(f"there is no table in {settings.sources[0].target}. Check the source, or --format.")
-    return sheet_inventory(sheets, settings, Finder(settings.source.root, beside))
+    return sheet_inventory(sheets, settings, Finder(settings.source.root, beside, settings.selection))
 
 
 def _in_memory(listing: Listing) -> Sheet:

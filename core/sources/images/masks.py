@@ -18,12 +18,15 @@ from tfshard.core.index.listing import Listed, Listing, Location, list_places, l
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.trees import images_in
 from tfshard.core.sources.options import SourceSettings
+from tfshard.core.sources.selection import Selection, counting_foreign
 from tfshard.core.storage import File
 
 _IMAGE_FOLDER = re.compile(r"(?:^|/)(?:images?|imgs?|jpegimages)/", re.IGNORECASE)
 _MASK_FOLDER = re.compile(
     r"(?:^|/)(?:masks?|labels?|annotations?|segmentations?|segmentationclass|trimaps|gt)/", re.IGNORECASE
 )
+# The extension of a file that a decoder reads. Digits after a dot are part of an id.
+_FOREIGN = re.compile(r"\.[a-z][a-z0-9]{0,4}(?:\.(?:gz|bz2|xz|zst))?$", re.IGNORECASE)
 _SUFFIX = re.compile(
     r"[_.-](?:masks?|seg|segmentation|labels?|gt|leftImg8bit|gtFine_labelIds)$", re.IGNORECASE
 )
@@ -53,7 +56,10 @@ def given_masks(listed: Listed, settings: SourceSettings) -> GivenMasks | None:
     if not (folder := settings.images.mask_folder):
         return None
     places = listed.places.map(lambda _: [locate(Location(folder))])
-    files = images_in(list_places(places, settings.written)).map(lambda each: [each.images])
+    found = images_in(list_places(places, settings.written), Selection(decoder=settings.source.decoder))
+    files: Flow[Sequence[File]] = found.map(
+        lambda each: [[*each.images, *(f for f in each.others if names.has_image_name(f.name))]]
+    )
 
     def checked(count: int, places: list[Listing]) -> Listing:
         if not count:
@@ -74,7 +80,10 @@ def may_hold_masks(folders: Collection[str]) -> bool:
 
 
 def stem_of(name: str) -> str:
-    return _SUFFIX.sub("", names.without_extension(names.file_name(storable_text(name))))
+    name = names.file_name(storable_text(name))
+    return _SUFFIX.sub(
+        "", names.without_extension(name) if names.has_image_name(name) else _FOREIGN.sub("", name)
+    )
 
 
 def paired(unpaired: Flow[Unpaired], given: GivenMasks | None) -> Flow[Scanned]:
@@ -84,7 +93,7 @@ def paired(unpaired: Flow[Unpaired], given: GivenMasks | None) -> Flow[Scanned]:
         unpaired = unpaired.plus(given.files.map(lambda masks: [Unpaired(Scanned(), "", masks)]))
     pairs = unpaired.map(_by_stem).grouped().map(_pairs).kept()
     counts = pairs.map(lambda each: [each.counts]).summary(Counts.sum).map(_checked)
-    return unpaired.map(_passed).plus(pairs.map(_finished, counts))
+    return unpaired.map(_passed).plus(pairs.map(_finished, counts)).map(counting_foreign)
 
 
 def remarks(counts: Counts) -> tuple[list[str], list[str]]:

@@ -8,6 +8,7 @@ from tfshard.core.storage import File
 _READABLE = "jpg jpeg jpe jfif png apng gif bmp dib webp tif tiff avif jp2 j2k ppm pgm pbm pnm tga"
 # These count as images too, so that they are rejected aloud instead of being left out.
 _UNREADABLE = "heic heif jxl dcm cr2 nef arw dng"
+_READABLE_EXTENSIONS = frozenset(_READABLE.split())
 IMAGE_EXTENSIONS = frozenset(f"{_READABLE} {_UNREADABLE}".split())
 
 _OTHER_EXTENSIONS = frozenset(
@@ -28,6 +29,10 @@ def extension(name: str) -> str:
 
 def has_image_name(name: str) -> bool:
     return name.rpartition(".")[2].lower() in IMAGE_EXTENSIONS and "." in name
+
+
+def has_readable_name(name: str) -> bool:
+    return extension(name) in _READABLE_EXTENSIONS
 
 
 def without_extension(name: str) -> str:

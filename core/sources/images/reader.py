@@ -1,15 +1,23 @@
 """From references to batches of pictures."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tfshard.core.base.errors import Rejected
 from tfshard.core.base.features import Features
+from tfshard.core.dataset.labels import TEXT_BESIDE
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.media.image.picture import Picture, open_picture
 from tfshard.core.records.batch import Batch, Record, Ref
 from tfshard.core.sources.images.batching import Footprint, batches
+from tfshard.core.sources.images.names import has_readable_name
+from tfshard.core.sources.selection import Installed
+from tfshard.core.steps.decode_call import Files
+from tfshard.core.steps.decoding import Decoding, Task
+from tfshard.core.steps.extensions import Extension
+from tfshard.core.steps.store_arrays import is_numeric_array, keeping_arrays
 from tfshard.core.storage import File
 from tfshard.core.storage.parts import Content, read_all
 
@@ -20,6 +28,7 @@ class Planned(NamedTuple):
     Attributes:
         files: One for each of `names`, and then the first image's mask if it has one.
         problem: The reason and the detail of a reject that planning found.
+        packed: For a user's source, the pickled `Input`.
     """
 
     names: tuple[str, ...]
@@ -28,30 +37,44 @@ class Planned(NamedTuple):
     split: str
     number: int | None
     problem: tuple[str, str] | None
+    packed: bytes | None = None
 
 
 @dataclass(frozen=True)
 class ImageReader:
+    """Attributes:
+    own: The user's decoder or source, which then reads every input.
+    installed: For the files that tfshard cannot read.
+    """
+
     options: PictureOptions
     declared: Features
     footprint: Footprint
+    decoding: Decoding
+    own: Extension | None = None
+    installed: Installed = field(default_factory=Installed)
 
     def __call__(self, refs: Sequence[Ref]) -> Iterator[Batch]:
         inputs: list[Planned] = [ref.detail for ref in refs]
         contents = read_all([file for each in inputs for file in each.files])
-        outcomes = (
-            (self._record(each, [next(contents) for _ in each.files]), each.split, each.number)
-            for each in inputs
-        )
+        records = self.decoding(self._record(each, [next(contents) for _ in each.files]) for each in inputs)
+        arrays: set[str] = set()
+        outcomes = ((_joined(next(records), each, arrays), each.split, each.number) for each in inputs)
+
+        def declaring(batch: Batch) -> Batch:
+            return keeping_arrays(batch.noting(declared=self.declared) if self.declared else batch, arrays)
+
         # A loop's variable would keep the last batch's pixels while the next are read.
-        return map(self._declaring, batches(outcomes, self.footprint))
+        with contextlib.closing(records):
+            yield from map(declaring, batches(outcomes, self.footprint))
 
-    def _declaring(self, batch: Batch) -> Batch:
-        return batch.noting(declared=self.declared) if self.declared else batch
-
-    def _record(self, planned: Planned, contents: list[Content | Rejected]) -> Record | Rejected:
+    def _record(self, planned: Planned, contents: list[Content | Rejected]) -> Record | Rejected | Task:
         if planned.problem:
             return Rejected(*planned.problem)
+        if self.own and planned.packed:
+            return Task(self.own, planned.packed)
+        if decoder := self.own or self._claiming(planned, contents):
+            return _task(decoder, planned, contents)
         record: Record = {}
         for index, content in enumerate(contents):
             try:
@@ -64,9 +87,39 @@ class ImageReader:
             except Rejected as why:
                 which = planned.files[index].name if len(contents) > 1 or planned.number else ""
                 return Rejected(why.reason, ": ".join(filter(None, (which, why.detail))))
-        return record | planned.features
+        return record
+
+    def _claiming(self, planned: Planned, contents: list[Content | Rejected]) -> Extension | None:
+        if not (self.installed.decoders and contents and isinstance(contents[0], bytes)):
+            return None
+        return self.installed.claiming(planned.files[0].name, contents[0])
 
     def _picture(self, content: Content) -> Picture:
         return (
             open_picture(content, self.options) if isinstance(content, bytes) else Picture.from_array(content)
         )
+
+
+def _task(decoder: Extension, planned: Planned, contents: list[Content | Rejected]) -> Task | Rejected:
+    for file, content in zip(planned.files, contents, strict=True):
+        if isinstance(content, Rejected):
+            return Rejected(content.reason, ": ".join(filter(None, (file.name, content.detail))))
+    files = Files(dict(zip(planned.names, contents, strict=False)))
+    if len(contents) > len(planned.names):
+        is_image = has_readable_name(planned.files[-1].name) or not isinstance(contents[-1], bytes)
+        files = Files(files.contents, contents[-1], is_image)
+    return Task(decoder, files)
+
+
+def _joined(record: Record | Rejected, planned: Planned, arrays: set[str]) -> Record | Rejected:
+    """With the features that planning found. The names of its own arrays are added to `arrays`."""
+    if isinstance(record, Rejected):
+        return record
+    for name, value in record.items():
+        if name in planned.features:
+            return Rejected(
+                "a feature is given twice", f'the source has "{name}" already: give yours another name'
+            )
+        if is_numeric_array(value) and name not in TEXT_BESIDE:
+            arrays.add(name)
+    return record | planned.features

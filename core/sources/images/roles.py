@@ -42,7 +42,10 @@ def expects_images(settings: SourceSettings) -> bool:
     """Whether the user asked for something that only images have, and no step of theirs can make them first."""
     may_make = bool(settings.steps) and not isinstance(settings.steps[0], PictureStep)
     return bool(
-        settings.source.root or settings.images.given() or (_needs_pictures(settings) and not may_make)
+        settings.source.root
+        or settings.source.decoder
+        or settings.images.given()
+        or (_needs_pictures(settings) and not may_make)
     )
 
 
@@ -73,7 +76,7 @@ def picture_columns(sheet: Sheet, settings: SourceSettings, finder: Finder) -> l
         likely = column == bare[0][0] and (expects_images(settings) or _needs_pictures(settings))
         if names_files(column) or finder.is_rooted or likely:
             place = finder.place(sheet, column, sample)
-            images = sum(any(map(names.is_image, place.matches(text))) for text in sample)
+            images = sum(any(map(settings.selection.takes, place.matches(text))) for text in sample)
             if images * 2 > len(sample) or (images and finder.is_rooted):
                 return [column, *found.values()]
     for column, first, place in lost if not found else ():

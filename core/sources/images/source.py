@@ -15,7 +15,7 @@ from tfshard.core.sources.images.findings import ImageFindings
 from tfshard.core.sources.images.folders import scan_folders
 from tfshard.core.sources.images.inventory import Inventory
 from tfshard.core.sources.item_source import Findings, ItemSource
-from tfshard.core.sources.options import SPLIT_COLUMNS, SourceSettings
+from tfshard.core.sources.options import DECODING, SPLIT_COLUMNS, SourceSettings
 from tfshard.core.sources.tables.options import TableOptions
 
 _FOR_COLUMNS = ("--label", "--image-column", "--mask-column", "--label-separator", *SPLIT_COLUMNS)
@@ -36,8 +36,8 @@ class Images(ItemSource):
 
     def options(self) -> Collection[str]:
         own = {
-            "images": ("--class-folder",),
-            "image-table": (*_FOR_COLUMNS, *_CHOOSING, *TableOptions.DIALECT, "--root"),
+            "images": ("--class-folder", "--files", *DECODING),
+            "image-table": (*_FOR_COLUMNS, *_CHOOSING, *TableOptions.DIALECT, "--root", *DECODING),
             "arrays": (*_FOR_COLUMNS, *_CHOOSING),
         }
         return {*flags_of(PictureOptions), "--limit", "--classes", "--mask-folder", *own[self.format]}

@@ -15,7 +15,7 @@ from tfshard.core.index.splits import Splitter
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.records.batch import Ref
 from tfshard.core.records.spool import Spool
-from tfshard.core.sources.options import SPLIT_COLUMNS, SourceOptions, SourceSettings
+from tfshard.core.sources.options import DECODING, SPLIT_COLUMNS, SourceOptions, SourceSettings
 from tfshard.core.sources.range_source import Ranges, RangeSource
 from tfshard.core.sources.source import SourceInfo
 from tfshard.core.sources.tables import diagnostics, formats, labels, survey
@@ -241,7 +241,10 @@ class Tables(RangeSource):
         return f"a source that is read as {self.format}"
 
     def options(self) -> Collection[str]:
-        flags = flags_of(SourceOptions, TableOptions, PictureOptions).union(SPLIT_COLUMNS)
+        flags = flags_of(SourceOptions, TableOptions, PictureOptions).union(SPLIT_COLUMNS) - {
+            "--files",
+            *DECODING,
+        }
         if self.format in ("csv", "tsv"):
             return flags
         return flags.difference(TableOptions.DIALECT).union(

@@ -11,6 +11,7 @@ from tfshard.core import storage
 from tfshard.core.base.errors import DataError, Rejected, UsageError
 from tfshard.core.base.settings import settings_of
 from tfshard.core.base.units import counted
+from tfshard.core.media import decoders
 from tfshard.core.media.image import jpeg
 from tfshard.core.media.image.colour import with_channels
 from tfshard.core.media.image.encoding import encode_picture
@@ -18,14 +19,24 @@ from tfshard.core.media.image.exposed import is_pillow, pillow_file
 from tfshard.core.media.image.geometry import Pixels
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.media.image.picture import Picture, open_picture
-from tfshard.core.records.batch import Assignment, Batch, Inputs
-from tfshard.core.steps.image.chain import prepared
+from tfshard.core.records.batch import Assignment, Batch, Inputs, Record
+from tfshard.core.steps.decode_call import Files
+from tfshard.core.steps.decoding import Decoding, rejection
+from tfshard.core.steps.extensions import Extension, claims, parse_decoder, usable
+from tfshard.core.steps.image.chain import OpenPictures, prepared
+from tfshard.core.steps.processes.channel import Failure
+from tfshard.core.steps.processes.worker import attempt
 from tfshard.core.steps.registry import UNKNOWN_STEPS, as_step, plugins
 from tfshard.core.steps.step import Step
 
 
 def preprocess(
-    recipe: Mapping[str, Any], image: Any, *, channels: int | None = None, steps: Sequence[Any] | None = None
+    recipe: Mapping[str, Any],
+    image: Any,
+    *,
+    channels: int | None = None,
+    steps: Sequence[Any] | None = None,
+    decoder: Any = None,
 ) -> Pixels:
     """The pixels that TensorFlow would decode had `image` been in the dataset, JPEG's loss included.
 
@@ -34,19 +45,60 @@ def preprocess(
         image: A path, a file's bytes, an array or a Pillow image.
         channels: The number that the dataset is loaded with.
         steps: The recorded steps with their code. None stands for one of the user's that is to be left out.
+        decoder: The recorded decoder with its code. It reads a path or bytes; an array is what it has made.
     """
     options = PictureOptions(
         **{s.name: recipe[s.name] for s in settings_of(PictureOptions) if s.name in recipe}
     )
     tables = recipe.get("steps", ())
     chain = list(prepared(_recorded(tables) if steps is None else _checked(tables, steps), options))
+    reading = Decoding.of(chain, options), _decoder(recipe, decoder, image)
     try:
-        picture = _through(chain, _opened(image, options)).with_channels(options.channels)
+        picture = _through([*chain, OpenPictures(options)], _opened(image, *reading)).with_channels(
+            options.channels
+        )
         pixels = _as_loaded(picture, options)
         return np.array(with_channels(pixels, channels or pixels.shape[2]))
     except Rejected as why:
         name = os.fspath(image) if isinstance(image, str | os.PathLike) else "the image"
         raise DataError(f"{name} cannot be preprocessed: {why}.") from None
+
+
+def _decoder(recipe: Mapping[str, Any], given: Any, image: Any) -> Extension | None:
+    """The recorded one. As with steps, a manifest can only name an installed one."""
+    name, version = recipe.get("decoder"), recipe.get("decoder_version")
+    if given is None:
+        if name is None or not isinstance(image, str | os.PathLike | bytes | bytearray | memoryview):
+            return None
+        if name not in decoders.installed():
+            raise UsageError(
+                f"the dataset was made with the decoder {name}, and a manifest holds no code. "
+                "Give it again: preprocess(image, decoder=...)."
+            )
+    try:
+        decoder = parse_decoder(name if given is None else given)
+    except ValueError as error:
+        raise UsageError(f"the decoder cannot be used: {str(error).rstrip('.')}.") from None
+    if name is None:
+        raise UsageError("the dataset was made with no decoder. Leave out decoder=.")
+    same = parse_decoder(name) if name in decoders.installed() else None
+    names = {_bare(name), same and _bare(same.code.name)}
+    changed = decoder.version is not None and decoder.version not in (
+        version,
+        str(version).rpartition("+")[0],
+    )
+    if changed or not ("<lambda>" in name or _bare(decoder.name) in names):
+        raise UsageError(
+            f"this decoder would give other pixels than the dataset has. It was made with {name}"
+            f"{f', version {version}' if version else ''}. Give the same."
+        )
+    return decoder
+
+
+def _bare(name: str) -> str:
+    """Without its module, and with its settings."""
+    code, bracket, settings = name.partition("(")
+    return re.split("[:.]", code)[-1] + bracket + settings
 
 
 def _recorded(tables: Sequence[Mapping[str, Any]]) -> list[Step]:
@@ -107,23 +159,36 @@ def _shown(table: Mapping[str, Any]) -> str:
     return f"{table['step']}({', '.join(values)})"
 
 
-def _opened(image: Any, options: PictureOptions) -> Picture:
+def _opened(image: Any, decoding: Decoding, decoder: Extension | None) -> Record:
+    options, name = decoding.options, ""
     if isinstance(image, str | os.PathLike):
+        name = os.fspath(image)
         try:
             image = storage.read(storage.absolute(image))
         except OSError as error:
             raise Rejected("it cannot be read", error.strerror or str(error)) from None
     elif is_pillow(image):
-        image = pillow_file(image)
+        image, decoder = pillow_file(image), None
     elif hasattr(image, "numpy"):
         image = image.numpy()
     if isinstance(image, bytes | bytearray | memoryview):
-        return open_picture(bytes(image), options)
-    return Picture.from_array(image)
+        data = bytes(image)
+        try:
+            if not decoder:
+                return {"image": open_picture(data, options)}
+        except Rejected:
+            installed = usable(decoders.installed(), parse_decoder, [])
+            if not (decoder := next((each for each in installed if claims(each, name, data)), None)):
+                raise
+        made = attempt(decoding.call(decoder), Files({"image": data}))
+        if isinstance(made, Failure | Rejected):
+            raise rejection(made, decoder) if isinstance(made, Failure) else made
+        return made
+    return {"image": Picture.from_array(image)}
 
 
-def _through(steps: Sequence[Step], picture: Picture) -> Picture:
-    batch = Batch.read([{"image": picture}], Inputs(np.zeros(1, np.int32), Assignment.of(["train"])))
+def _through(steps: Sequence[Step], record: Record) -> Picture:
+    batch = Batch.read([record], Inputs(np.zeros(1, np.int32), Assignment.of(["train"])))
     for step in steps:
         batch = step.apply(batch)
     if batch.rejects:

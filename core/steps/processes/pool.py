@@ -15,7 +15,7 @@ from tfshard.core.steps.processes.shipping import packed
 CRASH = "crash"
 _PARCELS_A_WORKER = 4
 """More parcels even out items of unequal cost; fewer cost less to send."""
-_MOST_CRASHES = 10
+MOST_CRASHES = 10
 """In one call. Each costs a new process, so a function that always crashes must not go on for hours."""
 
 _Job = tuple[list[Any], Future[list[Any]]]
@@ -105,7 +105,7 @@ class Pool:
                 results += self._apply(own, [item])
             except Died as died:
                 crashes += 1
-                if crashes >= _MOST_CRASHES:
+                if crashes >= MOST_CRASHES:
                     raise DataError(
                         f"the function keeps crashing: {died}. Call it on one record to find the cause."
                     ) from None
