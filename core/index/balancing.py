@@ -19,7 +19,8 @@ from tfshard.core.index.splits import Placed, SplitOptions
 # Beyond either of these, groups whose places begin alike are dealt out together, as one bucket.
 _MAX_BUCKETS = 16_384
 _MAX_COUNTS = 250_000
-_MAX_LOW_BITS = 54
+# Places are spread evenly, so that dropping fewer bits would join hardly any groups.
+_MIN_LOW_BITS, _MAX_LOW_BITS = 44, 54
 # Few groups are hard to balance and quick to deal, so they are dealt several times.
 _DEALT_GROUPS = 2000
 _MAX_DEALS = 8
@@ -55,26 +56,20 @@ class GroupCounts:
         buckets = np.concatenate([part.buckets >> np.uint64(bits - part.low_bits) for part in parts])
         strata = np.concatenate([part.strata for part in parts])
         sizes = np.concatenate([part.sizes for part in parts])
-        distinct, more = np.unique(buckets), 0
-        while len(distinct) > _MAX_BUCKETS:
-            # Places are spread evenly, so that the lowest bits tell hardly any apart.
-            step = max(1, 64 - _MAX_BUCKETS.bit_length() - 8 - bits - more)
-            distinct, more = distinct >> np.uint64(step), more + step
-            distinct = distinct[run_starts(distinct)]
+        distinct, classes = (each[run_starts(each)] for each in map(np.sort, (buckets, strata)))
+        ranks = np.searchsorted(classes, strata).astype(np.uint64)
         while True:
-            buckets, bits = buckets >> np.uint64(more), bits + more
-            order = np.lexsort((strata, buckets))
-            buckets, strata = buckets[order], strata[order]
-            new = np.ones(len(order), bool)
-            new[1:] = (buckets[1:] != buckets[:-1]) | (strata[1:] != strata[:-1])
-            buckets, strata, sizes = (
-                buckets[new],
-                strata[new],
-                np.add.reduceat(sizes[order], np.flatnonzero(new)),
-            )
-            if len(sizes) <= _MAX_COUNTS or bits >= _MAX_LOW_BITS:
-                return cls(buckets, strata, sizes, bits)
-            more = max(1, 64 - _MAX_BUCKETS.bit_length() - 8 - bits)
+            if len(distinct) <= _MAX_BUCKETS:
+                owners = np.searchsorted(distinct, buckets).astype(np.uint64) if bits == 0 else buckets
+                cells = owners * np.uint64(len(classes)) + ranks
+                order = np.argsort(cells)
+                starts = run_starts(cells[order])
+                if len(starts) <= _MAX_COUNTS or bits >= _MAX_LOW_BITS:
+                    first = order[starts]
+                    return cls(buckets[first], strata[first], np.add.reduceat(sizes[order], starts), bits)
+            step = max(1, _MIN_LOW_BITS - bits)
+            buckets, distinct, bits = buckets >> np.uint64(step), distinct >> np.uint64(step), bits + step
+            distinct = distinct[run_starts(distinct)]
 
 
 def balanced(counts: GroupCounts, options: SplitOptions) -> Placed:

@@ -18,11 +18,14 @@ from tfshard.core.base.hashing import Hashes, salted
 from tfshard.core.index.balancing import GroupCounts, balanced
 from tfshard.core.index.flow import HASH, Flow, Summary, joined
 from tfshard.core.index.grouping import hashes_of, run_starts
+from tfshard.core.index.items import with_columns
 from tfshard.core.index.splits import Hashing, Placed, SplitOptions, Splitter, find_sorted
 
 # A cell holds a 256th of a class, which one worker sorts. More would make the counts of many classes large.
 _RANGE_BITS = np.uint64(8)
 _WITHIN_BITS = np.uint64(64) - _RANGE_BITS
+# A batch in which no key has more inputs than this is not worth merging.
+_FEW_REPEATS = 8
 
 _Counted = tuple[Hashes, NDArray[np.int64]]
 """Sorted cells, and how many inputs each has."""
@@ -72,12 +75,12 @@ def _sizes(keys: pa.Table) -> NDArray[np.int64]:
 
 def _merged(keys: pa.Table) -> pa.Table:
     """One row for each key and class, so that a key with very many inputs does not swamp a worker."""
-    if len(run_starts(np.sort(hashes_of(keys)))) == len(keys):
+    places = np.sort(hashes_of(keys))
+    if not (places[_FEW_REPEATS:] == places[:-_FEW_REPEATS]).any():
         return keys
-    merged = keys.group_by([HASH, "stratum"], use_threads=False).aggregate(
-        [("order", "min"), ("size", "sum")]
-    )
-    return merged.select([HASH, "stratum", "order_min", "size_sum"]).rename_columns(keys.column_names)
+    keys = keys.sort_by([(name, "ascending") for name in (HASH, "stratum", "order")])
+    starts = np.union1d(run_starts(places), run_starts(hashes_of(keys, "stratum")))
+    return with_columns(keys.take(starts), size=np.diff(starts, append=len(keys)))
 
 
 def _in_first_class(keys: pa.Table) -> Iterator[pa.Table]:
