@@ -62,6 +62,7 @@ def test_images_and_a_table_agree(convert, first, second):
     assert warnings_of(data).count("few lacks 150 of the source's 200 groups") == 1
 
 
+@pytest.mark.slow
 def test_a_stratified_dataset_is_followed_also_by_a_clusters_workers(convert, planned_by_workers):
     options = {"folds": 3, "group_by": "patient", "stratify": True}
     expected = patients(convert("table", "first", "few.csv", **options))
