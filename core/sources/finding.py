@@ -142,10 +142,16 @@ def _composed(name: str) -> str:
     return name if name.isascii() else unicodedata.normalize("NFC", name)
 
 
-def _key(folder: str, name: str) -> str:
+def match_key(path: str) -> str:
+    """What a file and every name that can mean it have in common."""
+    name = file_name(path)
     while has_image_name(name):
         name = name.rpartition(".")[0]
-    return f"{folder}/{_composed(name)}"
+    return _composed(name)
+
+
+def _key(folder: str, name: str) -> str:
+    return f"{folder}/{match_key(name)}"
 
 
 def _called(name: str, files: Iterable[File]) -> list[File]:

@@ -1,8 +1,10 @@
 """NumPy's .npy and .npz files, memory-mapped where they are local and not compressed."""
 
 import contextlib
+import functools
 import io
 import math
+import pickle
 import struct
 import zipfile
 from dataclasses import dataclass
@@ -49,13 +51,25 @@ class StoredArray:
         data = self.stream.read(self.start, math.prod(self.shape) * self.dtype.itemsize)
         return np.frombuffer(data, self.dtype).reshape(self.shape, order=order)
 
-    def row(self, at: int) -> NDArray[Any]:
+    def rows(self, start: int, stop: int) -> NDArray[Any]:
         if self.mapped_at is not None or self.fortran:
-            return np.array(cursor(self, lambda _: True, lambda _: np.asarray(self.whole()))[at])
+            return np.array(cursor(self, lambda _: True, lambda _: np.asarray(self.whole()))[start:stop])
         size = math.prod(self.shape[1:]) * self.dtype.itemsize
-        return np.frombuffer(self.stream.read(self.start + at * size, size), self.dtype).reshape(
-            self.shape[1:]
-        )
+        data = self.stream.read(self.start + start * size, (stop - start) * size)
+        return np.frombuffer(data, self.dtype).reshape(stop - start, *self.shape[1:])
+
+    @functools.cached_property
+    def _pickled(self) -> bytes:
+        return pickle.dumps((self.stream, self.shape, self.dtype, self.fortran, self.start, self.mapped_at))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Each row of the index holds its array, which would be most of the work of reading that row.
+        return _unpickled, (self._pickled,)
+
+
+@functools.lru_cache(64)
+def _unpickled(data: bytes) -> StoredArray:
+    return StoredArray(*pickle.loads(data))
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +83,7 @@ class ArrayRow(Part):
         return self.row if self.array.mapped_at is None else None
 
     def read(self) -> NDArray[Any]:
-        pixels = self.array.row(self.row)
+        pixels = self.array.rows(self.row, self.row + 1)[0]
         return np.moveaxis(pixels, 0, -1) if self.channels_first else pixels
 
 

@@ -3,8 +3,8 @@
 import bisect
 import contextlib
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -12,8 +12,11 @@ import pyarrow.parquet as pq
 
 from tfshard.core import storage
 from tfshard.core.base.errors import Rejected
-from tfshard.core.records.arrow_types import usable
+from tfshard.core.records.arrow_types import class_names, usable
 from tfshard.core.sources.images import names
+from tfshard.core.sources.images.image_table import ImageTable
+from tfshard.core.sources.images.memory import columns_of
+from tfshard.core.sources.tables import whole
 from tfshard.core.storage import File
 from tfshard.core.storage.parts import Part
 from tfshard.core.storage.reader_cache import cursor
@@ -22,6 +25,8 @@ from tfshard.core.storage.streams import reporting_damage
 _BATCH_BYTES = 4 << 20
 _BUFFER_BYTES = 1 << 20
 _SNIFFED_ROWS = 8
+# Row groups are read together up to this, because each reader parses the whole footer.
+_ROWS_TO_A_TASK = 20_000
 
 
 @dataclass
@@ -70,37 +75,51 @@ class ParquetCell(Part):
     def _open(self, stack: contextlib.ExitStack) -> _Cursor:
         assert self.container
         file = _opened(self.container, stack)
-        return _Cursor(
-            file, [0, *itertools.accumulate(rows for rows, _ in _groups(file, ""))], iter(()), pa.nulls(0)
-        )
-
-
-@dataclass(frozen=True)
-class Parquet:
-    """Attributes:
-    table: Every column but those of images.
-    images: For each of those, its cells: a part, or a path where the file holds only that.
-    order: All the columns' names.
-    """
-
-    table: pa.Table
-    images: dict[str, list[Part | str | None]]
-    order: list[str]
+        return _Cursor(file, _starts(file), iter(()), pa.nulls(0))
 
 
 def is_parquet(file: File) -> bool:
     return names.extension(storage.without_compression_suffix(file.name)) in ("parquet", "parq", "pq")
 
 
-def read_parquet(file: File, limit: int | None = None) -> Parquet:
-    """Reads everything but the images' bytes."""
+def row_groups(file: File) -> list[list[int]]:
+    """Those that have rows, in runs that one worker reads. There is at least one run."""
+    with reporting_damage(file, pa.ArrowException), contextlib.ExitStack() as stack:
+        starts = _starts(_opened(file, stack))
+    groups = (at for at in range(len(starts) - 1) if starts[at] < starts[at + 1])
+    return [list(run) for _, run in itertools.groupby(groups, lambda at: starts[at] // _ROWS_TO_A_TASK)] or [
+        []
+    ]
+
+
+def parquet_batches(
+    head: ImageTable, file: File, groups: Sequence[int], most: int = whole.BATCH_ROWS
+) -> Iterator[ImageTable]:
+    """Reads everything but the images' bytes. An image is a part, or a path where the file holds only that."""
     with reporting_damage(file, pa.ArrowException), contextlib.ExitStack() as stack:
         parquet = _opened(file, stack)
-        schema = parquet.schema_arrow
-        held = [field.name for field in schema if _holds_images(parquet, field)]
-        table = _columns(parquet, [name for name in schema.names if name not in held], limit)
-        images = {name: _cells(parquet, file, schema.field(name), limit) for name in held}
-        return Parquet(table.replace_schema_metadata(schema.metadata), images, schema.names)
+        schema, starts = parquet.schema_arrow, _starts(parquet)
+        head = replace(head, class_names=class_names(schema))
+        held = {f.name: pa.types.is_struct(f.type) for f in schema if _holds_images(parquet, f)}
+        read = [f"{name}.path" if name in held else name for name in schema.names if held.get(name, True)]
+        if not groups:
+            yield replace(head, columns={name: [] for name in schema.names})
+        for at in groups:
+            group, start = parquet.metadata.row_group(at), starts[at]
+            chunks = {chunk.path_in_schema: chunk for chunk in map(group.column, range(group.num_columns))}
+            images = {name: chunks.pop(f"{name}.bytes" if held[name] else name, None) for name in held}
+            size = sum(chunk.total_uncompressed_size for chunk in chunks.values())
+            step = min(max(_BATCH_BYTES * group.num_rows // max(size, 1), 1), most)
+            for batch in parquet.iter_batches(step, [at], read, use_threads=False):
+                rows, table = range(start, start + len(batch)), usable(pa.Table.from_batches([batch]))
+                columns = columns_of(table.select([name for name in table.column_names if name not in held]))
+                for name, chunk in images.items():
+                    paths = (
+                        [cell and cell["path"] for cell in table[name].to_pylist()] if held[name] else None
+                    )
+                    columns[name] = _cells(file, name, rows, paths, chunk, group.num_rows)
+                ordered, start = {name: columns[name] for name in schema.names}, rows.stop
+                yield replace(head, columns=ordered, numbers=range(rows.start + 1, rows.stop + 1))
 
 
 def _opened(file: File, stack: contextlib.ExitStack) -> pq.ParquetFile:
@@ -110,10 +129,10 @@ def _opened(file: File, stack: contextlib.ExitStack) -> pq.ParquetFile:
     )
 
 
-def _columns(parquet: pq.ParquetFile, columns: list[str], limit: int | None) -> pa.Table:
-    if limit and (first := next(parquet.iter_batches(limit, columns=columns, use_threads=False), None)):
-        return usable(pa.Table.from_batches([first]))
-    return usable(parquet.read(columns, use_threads=False))
+def _starts(parquet: pq.ParquetFile) -> list[int]:
+    """The rows before each row group, and then all of them."""
+    groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+    return [0, *itertools.accumulate(group.num_rows for group in groups)]
 
 
 def _is_binary(kind: pa.DataType) -> bool:
@@ -126,42 +145,24 @@ def _holds_images(parquet: pq.ParquetFile, field: pa.Field) -> bool:
     paired = pa.types.is_struct(kind) and {inner.name for inner in kind} == {"bytes", "path"}
     if not (paired or _is_binary(kind)):
         return False
-    cells: list[Any] = _columns(parquet, [field.name], _SNIFFED_ROWS).column(0).to_pylist()
+    first = next(parquet.iter_batches(_SNIFFED_ROWS, columns=[field.name], use_threads=False), None)
+    cells: list[Any] = first.column(0).to_pylist() if first else []
     pairs = [(cell["bytes"], cell["path"]) if paired else (cell, None) for cell in cells if cell]
     return any(
         names.starts_like_image(data or b"") or names.has_image_name(path or "") for data, path in pairs
     )
 
 
-def _groups(parquet: pq.ParquetFile, leaf: str) -> Iterator[tuple[int, Any]]:
-    """The rows of each row group, and what it says of one column."""
-    for group in map(parquet.metadata.row_group, range(parquet.num_row_groups)):
-        chunks = map(group.column, range(group.num_columns))
-        yield group.num_rows, next((chunk for chunk in chunks if chunk.path_in_schema == leaf), None)
-
-
 def _cells(
-    parquet: pq.ParquetFile, file: File, field: pa.Field, limit: int | None
-) -> list[Part | str | None]:
-    column, paired = field.name, pa.types.is_struct(field.type)
-    paths: Iterator[Any] = itertools.repeat(None)
-    if paired:
-        paths = (
-            cell and cell["path"]
-            for cell in _columns(parquet, [f"{column}.path"], None).column(0).to_pylist()
-        )
-    cells: list[Part | str | None] = []
-    for rows, chunk in _groups(parquet, f"{column}.bytes" if paired else column):
-        size = max(chunk.total_compressed_size // max(rows, 1), 1) if chunk else 1
-        only_paths = paired and (not chunk or (chunk.statistics and chunk.statistics.null_count == rows))
-        for row, path in zip(range(len(cells), len(cells) + rows)[:limit], paths, strict=False):
-            name = (
-                names.file_name(path or "") if (path or "").startswith("/") or "://" in (path or "") else path
-            )
-            place = f"{file.path}, row {row + 1}"
-            cells.append(
-                path if only_paths else ParquetCell(place, name or "", size, file.stamp, file, column, row)
-            )
-        if limit and cells:
-            break
-    return cells
+    file: File, column: str, rows: range, paths: list[Any] | None, chunk: Any, count: int
+) -> list[Any]:
+    """`chunk` describes the images' bytes in a row group of `count` rows."""
+    if paths and (not chunk or (chunk.statistics and chunk.statistics.null_count == count)):
+        return paths
+    size = max(chunk.total_compressed_size // count, 1) if chunk else 1
+    texts = (path or "" for path in paths or [""] * len(rows))
+    called = (names.file_name(path) if path.startswith("/") or "://" in path else path for path in texts)
+    return [
+        ParquetCell(f"{file.path}, row {row + 1}", name, size, file.stamp, file, column, row)
+        for row, name in zip(rows, called, strict=True)
+    ]

@@ -1,33 +1,64 @@
-"""The label of each row of some sheets: a class, several classes, or a number to predict."""
+"""The label of each row of a table: a class, several classes, or a number to predict."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tfshard.core.base.errors import DataError, UsageError
-from tfshard.core.sources.images.sheet import Sheet, is_empty, text_of
+from tfshard.core.base.hashing import hash_texts
+from tfshard.core.index.counts import Counts
+from tfshard.core.index.flow import HASH, Flow, Summary
+from tfshard.core.index.grouping import hashes_of, run_starts
+from tfshard.core.index.items import Label
+from tfshard.core.sources.images.image_table import ImageTable, is_empty, text_of
+from tfshard.core.sources.images.roles import Roles
 
-Label = str | tuple[str, ...] | None
-
+_ENOUGH_TO_REPEAT = 20
 _NOT_AVAILABLE = ("NA", "N/A", "NaN", "nan", "null", "NULL", "None")
 
 
-def is_target(sheets: Sequence[Sheet], column: str) -> bool:
-    """Fractions and vectors are stored as they are, and name no class."""
-    cells = (cell for sheet in sheets for cell in sheet.columns.get(column, ()))
-    return any(isinstance(cell, np.ndarray) or _has_fraction(cell) for cell in cells)
+def label_facts(batches: Flow[ImageTable], roles: Summary[Roles]) -> Summary[Counts]:
+    """Of all cells of a single column of labels: those that are `values` to predict, and what `is_label` needs."""
+    seen = batches.map(_facts, roles).kept()
+    grouped = seen.map(lambda pair: [pair[1]]).grouped()
+    distinct = grouped.map(lambda texts: [Counts(Counter(distinct=len(run_starts(hashes_of(texts)))))])
+    return seen.map(lambda pair: [pair[0]]).plus(distinct).summary(Counts.sum)
 
 
-def labels_of(sheet: Sheet, columns: Sequence[str], separator: str | None) -> list[Label]:
-    if not columns or not all(column in sheet.columns for column in columns):
-        return [None] * len(sheet.numbers)
+def _facts(batch: ImageTable, roles: Roles) -> Iterator[tuple[Counts, pa.Table]]:
+    cells = batch.columns.get(roles.labels[0], ()) if len(roles.labels) == 1 else ()
+    counts, texts = Counts(), []
+    # Fractions and vectors are stored as they are, and name no class.
+    counts.add("values", any(isinstance(cell, np.ndarray) or _has_fraction(cell) for cell in cells))
+    if roles.guessed_in == batch.source:
+        cells = [cell for cell in cells if not is_empty(cell)]
+        texts = [cell for cell in cells if isinstance(cell, str)]
+        numbers = sum(isinstance(cell, int | float) for cell in cells)
+        words = sum(len(text.split()) for text in texts)
+        counts.numbers.update(cells=len(cells), texts=len(texts), numbers=numbers, words=words)
+    yield counts, pa.table({HASH: hash_texts(map(repr, set(texts)))})
+
+
+def is_label(facts: Counts) -> bool:
+    """Beside the images, one column is their label, unless it reads like captions or ids."""
+    cells = facts["cells"]
+    if facts["texts"] < cells:
+        return facts["numbers"] == cells
+    unlike = facts["distinct"] * 2 > cells and (facts["words"] > 2 * cells or cells >= _ENOUGH_TO_REPEAT)
+    return cells > 0 and not unlike
+
+
+def labels_of(table: ImageTable, columns: Sequence[str], separator: str | None) -> list[Label]:
+    if not columns or not all(column in table.columns for column in columns):
+        return [None] * len(table.numbers)
     if len(columns) > 1:
-        flags = zip(*(_flags(sheet, column) for column in columns), strict=True)
+        flags = zip(*(_flags(table, column) for column in columns), strict=True)
         return [tuple(name for name, on in zip(columns, row, strict=True) if on) for row in flags]
     column = columns[0]
-    known = sheet.class_names.get(column)
+    known = table.class_names.get(column)
 
     def name_of(value: Any, written: Any) -> str | None:
         if is_empty(value):
@@ -36,7 +67,7 @@ def labels_of(sheet: Sheet, columns: Sequence[str], separator: str | None) -> li
             # Hugging Face marks a withheld label with -1.
             if value >= len(known):
                 raise DataError(
-                    f"{sheet.path} names {len(known)} classes, and has the label {value}. Mend it."
+                    f"{table.path} names {len(known)} classes, and has the label {value}. Mend it."
                 )
             return known[value] if value >= 0 else None
         return _class_name(value, written)
@@ -50,12 +81,11 @@ def labels_of(sheet: Sheet, columns: Sequence[str], separator: str | None) -> li
             return tuple(dict.fromkeys(name for each in value if (name := name_of(each, each)) is not None))
         return name_of(value, written)
 
-    return list(map(label, sheet.columns[column], sheet.written(column)))
+    return list(map(label, table.columns[column], table.written(column)))
 
 
-def label_warnings(labels: set[Label], column: str) -> list[str]:
+def label_warnings(names: Collection[str], column: str) -> list[str]:
     """Signs that the cells mean something other than one class each."""
-    names = {label for label in labels if isinstance(label, str)}
     for separator in "|;, ":
         for name in sorted(name for name in names if separator in name):
             if all(part.strip() in names for part in name.split(separator)):
@@ -84,12 +114,12 @@ def _has_fraction(cell: Any) -> bool:
     return isinstance(cell, float) and not is_empty(cell) and not cell.is_integer()
 
 
-def _flags(sheet: Sheet, column: str) -> list[bool]:
-    for number, cell in zip(sheet.numbers, sheet.columns[column], strict=True):
+def _flags(table: ImageTable, column: str) -> list[bool]:
+    for number, cell in zip(table.numbers, table.columns[column], strict=True):
         if is_empty(cell) or cell not in (0, 1):
             shown = "an empty cell" if is_empty(cell) else repr(cell)
             raise DataError(
-                f'{sheet.path}, {sheet.unit} {number}, column "{column}": {shown} '
+                f'{table.path}, {table.unit} {number}, column "{column}": {shown} '
                 "is neither 0 nor 1. Each of several --label columns says whether the image is of that class."
             )
-    return list(map(bool, sheet.columns[column]))
+    return list(map(bool, table.columns[column]))

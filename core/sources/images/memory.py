@@ -1,32 +1,121 @@
 """Images that are handed over in Python: arrays, `(images, labels)`, dicts, a DataFrame or an Arrow table."""
 
 import os
-from collections.abc import Mapping, Sequence
+import secrets
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from tfshard.core import storage
 from tfshard.core.base.errors import UsageError
 from tfshard.core.media.image.exposed import is_pillow, pillow_file
 from tfshard.core.records.arrow_types import class_names, python_values
-from tfshard.core.records.spool import Spool
+from tfshard.core.records.spool import Piece, Spool, stored_piece
 from tfshard.core.sources.images import names
-from tfshard.core.sources.images.array_sheets import sheet_of_arrays, values_of
-from tfshard.core.sources.images.sheet import Sheet, words_of
-from tfshard.core.storage.parts import Held
+from tfshard.core.sources.images.array_tables import table_of_arrays, values_of
+from tfshard.core.sources.images.image_table import ImageTable, words_of
+from tfshard.core.storage import File
+from tfshard.core.storage.parts import Content, Held, Part
+from tfshard.core.storage.reader_cache import cursor
 
 IN_MEMORY = "the data in memory"
 
 
-def memory_sheet(value: Any, split: str | None, limit: int | None = None) -> Sheet | None:
+class ImageStore:
+    """Keeps images in this process, so that the index holds only a `_Stored` for each.
+
+    Python values are planned by the process that has them, whatever the runner. Its refs get the images back.
+    """
+
+    def __init__(self) -> None:
+        self.token = secrets.randbits(62)
+        self.images: list[Held] = []
+        _STORES[self.token] = self
+
+    def take_from(self, table: ImageTable) -> ImageTable:
+        def stored(cell: Held) -> Part:
+            self.images.append(cell)
+            return _Stored(
+                cell.path, cell.name, cell.size, cell.stamp, None, self.token, len(self.images) - 1
+            )
+
+        return _with_cells(table, lambda cell, *_: stored(cell))
+
+    def restored(self, file: File) -> File:
+        return self.images[file.number] if type(file) is _Stored else file
+
+
+_STORES: "weakref.WeakValueDictionary[int, ImageStore]" = weakref.WeakValueDictionary()
+
+
+@dataclass(frozen=True, slots=True)
+class _Stored(Part):
+    store: int
+    number: int
+
+    def read(self) -> Content:
+        return _STORES[self.store].images[self.number].content
+
+
+@dataclass(frozen=True, slots=True)
+class _Spooled(Part):
+    piece: Piece
+    column: str
+    row: int
+
+    @property
+    def position(self) -> int:
+        return self.piece.first + self.row
+
+    def read(self) -> Content:
+        assert self.container
+        path, piece = self.container.path, self.piece
+        _, table = cursor(
+            path,
+            lambda kept: kept[0] == piece,
+            lambda _: (piece, whole_table(stored_piece(path, piece), None)),
+        )
+        return table.columns[self.column][self.row].content
+
+
+def spooled_batches(head: ImageTable, spool: Spool, piece: Piece) -> Iterator[ImageTable]:
+    table, file = whole_table(spool.rows(piece), None), storage.stat(spool.path)
+    table = _with_cells(
+        table, lambda cell, *at: _Spooled(cell.path, cell.name, cell.size, cell.stamp, file, piece, *at)
+    )
+    numbers = range(piece.first + 1, piece.first + piece.rows + 1)
+    return replace(head, columns=table.columns, numbers=numbers, class_names=table.class_names).batches()
+
+
+def _with_cells(table: ImageTable, change: Callable[[Held, str, int], Part]) -> ImageTable:
+    columns = {
+        name: [change(cell, name, at) if type(cell) is Held else cell for at, cell in enumerate(cells)]
+        for name, cells in table.columns.items()
+    }
+    return replace(table, columns=columns)
+
+
+def whole_table(value: Any, split: str | None) -> ImageTable:
+    if (table := memory_table(value, split)) is None:
+        raise UsageError(
+            f"a {type(value).__name__} cannot be read as images. Give an array, (images, labels), "
+            "dicts, a DataFrame or an Arrow table."
+        )
+    return table
+
+
+def memory_table(value: Any, split: str | None, limit: int | None = None) -> ImageTable | None:
     """None for a value that has no columns."""
     if isinstance(value, Spool):
         value = value.head(limit)
     if is_pair(value):
         return _pair(value[0], value[1], split)
     if is_array(value):
-        return sheet_of_arrays({"images": np.asarray(value)}, "", IN_MEMORY, split)
+        return table_of_arrays({"images": np.asarray(value)}, "", IN_MEMORY, split)
     known = {}
     if isinstance(value, pa.Table | pa.RecordBatch):
         columns, known = columns_of(value[:limit]), class_names(value.schema)
@@ -42,7 +131,7 @@ def memory_sheet(value: Any, split: str | None, limit: int | None = None) -> She
         columns = {"images": _cells(value[:limit], "images")}
     else:
         return None
-    return _sheet(columns, split, known)
+    return _table(columns, split, known)
 
 
 def is_array(value: Any) -> bool:
@@ -71,7 +160,7 @@ def columns_of(table: pa.Table) -> dict[str, Sequence[Any]]:
     return columns
 
 
-def _pair(images: Any, labels: Any, split: str | None) -> Sheet:
+def _pair(images: Any, labels: Any, split: str | None) -> ImageTable:
     if is_pair(images) and is_pair(labels) and is_array(images[0]):
         raise UsageError(
             'these are two splits. Name them: {"train": (images, labels), "test": (images, labels)}.'
@@ -82,17 +171,17 @@ def _pair(images: Any, labels: Any, split: str | None) -> Sheet:
         )
     labels = np.asarray(labels) if hasattr(labels, "__array__") else labels
     if hasattr(images, "__array__") and np.asarray(images).dtype.kind in "biufc":
-        sheet = sheet_of_arrays({"images": np.asarray(images)}, "", IN_MEMORY, split)
+        table = table_of_arrays({"images": np.asarray(images)}, "", IN_MEMORY, split)
     else:
-        sheet = _sheet({"images": _cells(images, "images")}, split, {})
+        table = _table({"images": _cells(images, "images")}, split, {})
     flat = isinstance(labels, np.ndarray) and labels.ndim < 3 and labels.dtype.kind != "O"
-    sheet.columns["label"] = values_of(labels) if flat else _cells(labels, "mask")
-    return sheet
+    table.columns["label"] = values_of(labels) if flat else _cells(labels, "mask")
+    return table
 
 
-def _sheet(columns: dict[str, Sequence[Any]], split: str | None, known: dict[str, list[str]]) -> Sheet:
+def _table(columns: dict[str, Sequence[Any]], split: str | None, known: dict[str, list[str]]) -> ImageTable:
     count = len(next(iter(columns.values()), ()))
-    return Sheet("", IN_MEMORY, os.getcwd(), split, columns, range(1, count + 1), class_names=known)
+    return ImageTable("", IN_MEMORY, os.getcwd(), split, columns, range(1, count + 1), class_names=known)
 
 
 def _cells(values: Any, column: str) -> list[Any]:

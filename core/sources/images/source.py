@@ -1,19 +1,15 @@
 """Images as a kind of source: in folders, listed or held by tables, or in arrays."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 
 from tfshard.core.base.settings import flags_of
-from tfshard.core.index.census import Census
-from tfshard.core.index.counts import Counts
 from tfshard.core.index.flow import Flow, Summary
-from tfshard.core.index.items import Item, Scanned, position_of
+from tfshard.core.index.items import Scanned
 from tfshard.core.index.listing import Listed, Listing
 from tfshard.core.media.image.options import PictureOptions
-from tfshard.core.sources.images import formats, masks
-from tfshard.core.sources.images.findings import ImageFindings
+from tfshard.core.sources.images import detect
 from tfshard.core.sources.images.folders import scan_folders
-from tfshard.core.sources.images.inventory import Inventory
+from tfshard.core.sources.images.table_scan import scan_tables
 from tfshard.core.sources.item_source import Findings, ItemSource
 from tfshard.core.sources.options import DECODING, SPLIT_COLUMNS, SourceSettings
 from tfshard.core.sources.tables.options import TableOptions
@@ -28,7 +24,7 @@ class Images(ItemSource):
 
     @classmethod
     def detect(cls, listings: Sequence[Listing], settings: SourceSettings) -> str | None:
-        return formats.detect(listings, settings)
+        return detect.detect(listings, settings)
 
     @property
     def description(self) -> str:
@@ -47,50 +43,11 @@ class Images(ItemSource):
             return "It is for a table that lists images: give that as the source, and the images' folder as --root."
         return super().advice(flag)
 
+    def check(self, listings: Sequence[Listing]) -> None:
+        if self.format == "image-table":
+            detect.check_columns(listings, self.settings)
+
     def scan(self, listed: Listed) -> tuple[Flow[Scanned], Summary[Findings]]:
-        format, settings = self.format, self.settings
-        if format == "images":
-            return scan_folders(listed, settings)
-        found = listed.whole().map(lambda listings: formats.inventory_of(format, listings, settings))
-        scanned = masks.paired(found.flow(_items), masks.given_masks(listed, settings))
-        return scanned, found.map(
-            lambda i: _SheetFindings(
-                format, settings, i.columns, i.classes, i.target, i.unit, i.declared, i.notes, i.warnings
-            )
-        )
-
-
-@dataclass(frozen=True)
-class _SheetFindings(ImageFindings):
-    notes: Sequence[str] = ()
-    warnings: Sequence[str] = ()
-
-    def remarks(self, census: Census) -> tuple[list[str], list[str]]:
-        return list(self.notes), list(self.warnings)
-
-
-def _items(inventory: Inventory) -> Iterator[masks.Unpaired]:
-    for start in range(0, len(inventory.entries), 4096):
-        scanned = Scanned([], Counts())
-        for at, e in enumerate(inventory.entries[start : start + 4096], start):
-            problem, detail = (
-                (e.problem.reason, e.problem.detail) if e.problem else None,
-                (tuple(e.images), e.features),
-            )
-            scanned.items.append(
-                Item(
-                    e.key,
-                    position_of(at),
-                    e.file,
-                    e.files,
-                    e.name,
-                    e.group,
-                    e.split,
-                    e.label,
-                    e.number,
-                    problem,
-                    detail,
-                )
-            )
-            scanned.counts.add("masks", bool(e.mask))
-        yield masks.Unpaired(scanned)
+        if self.format == "images":
+            return scan_folders(listed, self.settings)
+        return scan_tables(self.format, listed, self.settings)

@@ -225,6 +225,7 @@ def _batches(task: _Task, info: TableInfo, spelled: bool) -> Iterator[TableBatch
         count = len(rows.numbers)
         table = pa.table({name: rows.columns.get(name, pa.nulls(count)) for name in info.kinds})
         written = pa.table(_spelled(task, info, count) if spelled else {})
+        hashed_as = rows.hashed_as | {name: table[name] for name in written.column_names if task.format.typed}
         rejects = sorted(rows.rejects, key=lambda reject: reject.number or 0)
         refused = np.array([reject.number or 0 for reject in rejects], np.int64)
         cuts = np.sort(np.concatenate([rows.numbers, refused]))[BATCH_ROWS::BATCH_ROWS]
@@ -239,7 +240,7 @@ def _batches(task: _Task, info: TableInfo, spelled: bool) -> Iterator[TableBatch
                 table.take(own) if len(cuts) and table.num_columns else table,
                 rows.numbers[own],
                 rejects[broken[at] : broken[at + 1]],
-                {name: column.take(own).to_pylist() for name, column in rows.hashed_as.items()},
+                {name: column.take(own).to_pylist() for name, column in hashed_as.items()},
                 written.take(own) if len(cuts) and written.num_columns else written,
             )
 

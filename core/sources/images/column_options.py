@@ -1,6 +1,7 @@
 """--columns, --drop, --type and --rename, on the columns that are stored beside the images."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,14 @@ import pyarrow as pa
 from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.base.features import Feature, Features
 from tfshard.core.records.storable import FLOAT64
-from tfshard.core.sources.images.sheet import Sheet, is_empty, text_of
+from tfshard.core.sources.images.image_table import ImageTable, is_empty, text_of
 from tfshard.core.sources.tables.names import chosen
 from tfshard.core.sources.tables.options import TableOptions
 
 _DECLARED = {"float": Feature("float"), "float64": FLOAT64}
 
 
-class Choice:
+class ColumnOptions:
     """As in a table, options name a column as its file does, also where it is renamed.
 
     Attributes:
@@ -46,15 +47,15 @@ class Choice:
     def is_decimal(self, column: str) -> bool:
         return self._kinds.get(column) in _DECLARED
 
-    def retype(self, sheet: Sheet) -> None:
-        for name in self._kinds.keys() & sheet.columns.keys():
+    def retyped(self, table: ImageTable) -> ImageTable:
+        columns = dict(table.columns)
+        for name in self._kinds.keys() & columns.keys():
             if self._kinds[name] == "text":
-                sheet.columns[name] = [
-                    None if is_empty(cell) else text_of(cell) for cell in sheet.written(name)
-                ]
+                columns[name] = [None if is_empty(cell) else text_of(cell) for cell in table.written(name)]
             else:
-                cells = zip(sheet.numbers, sheet.columns[name], strict=True)
-                sheet.columns[name] = [_decimal(cell, sheet, name, number) for number, cell in cells]
+                cells = zip(table.numbers, columns[name], strict=True)
+                columns[name] = [_decimal(cell, table, name, number) for number, cell in cells]
+        return replace(table, columns=columns)
 
     def features(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Sequence[Any]]:
         return {self.stored_as[name]: cells for name, cells in columns.items() if name in self.stored_as}
@@ -66,13 +67,13 @@ def kept_columns(options: TableOptions, columns: Sequence[str]) -> list[str]:
     return [name for name in columns if name in kept and name not in dropped]
 
 
-def _decimal(cell: Any, sheet: Sheet, column: str, number: int) -> Any:
+def _decimal(cell: Any, table: ImageTable, column: str, number: int) -> Any:
     if isinstance(cell, list | np.ndarray | pa.Array):
-        return [_decimal(each, sheet, column, number) for each in cell]
+        return [_decimal(each, table, column, number) for each in cell]
     try:
         return None if is_empty(cell) else float(cell)
     except (TypeError, ValueError):
         raise DataError(
-            f'{sheet.path}, {sheet.unit} {number}, column "{column}": {cell!r} is not a number. '
+            f'{table.path}, {table.unit} {number}, column "{column}": {cell!r} is not a number. '
             "Mend it, or leave out --type."
         ) from None
