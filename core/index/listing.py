@@ -14,7 +14,6 @@ import pyarrow as pa
 from tfshard.core import storage
 from tfshard.core.base.errors import UsageError
 from tfshard.core.index.flow import Flow, More, Summary, joined, report
-from tfshard.core.index.local_flow import Workers, value_of
 from tfshard.core.index.splits import SPLIT_NAME
 from tfshard.core.records.arrow_types import usable
 from tfshard.core.records.spool import StandardInput
@@ -177,10 +176,6 @@ def glance_at(place: Listing, skip: Sequence[str] = ()) -> Listing:
         return replace(place, more=1)
     (listing,) = _listings(_merged(_sampled(batch)), [place])
     return listing if complete else replace(listing, more=listing.more + 1)
-
-
-def list_location(location: Location, skip: Sequence[str] = ()) -> Listing:
-    return value_of(list_places(Workers().known([locate(location)]), skip).whole())[0]
 
 
 def _scanned(task: Any) -> Iterator[FileBatch | More[Any]]:

@@ -97,7 +97,7 @@ class Spool:
         """The piece as it was given."""
         if not self.of_dicts:
             return self.table(piece)
-        stored = stored_piece(self.path, piece)
+        stored = self._stored(piece)
         return stored if isinstance(stored, list) else stored.to_pylist()
 
     def table(self, piece: Piece) -> pa.Table:
@@ -115,25 +115,24 @@ class Spool:
         ]
 
     def _table(self, piece: Piece) -> pa.Table:
-        stored = stored_piece(self.path, piece)
+        stored = self._stored(piece)
         if isinstance(stored, pa.Table) and self.shaped.isdisjoint(stored.column_names):
             return stored
         return table_of_dicts(
             stored if isinstance(stored, list) else stored.to_pylist(), piece.first, self.shaped
         )
 
-
-def stored_piece(path: str, piece: Piece) -> Rows:
-    try:
-        data = storage.read(path, piece.start, piece.size)
-    except FileNotFoundError:
-        data = b""
-    if hashlib.sha256(data).digest() != piece.digest:
-        raise DataError(
-            "the job's copy of the source has been changed or deleted, or a worker cannot see it. "
-            "Check that all machines share the output and --temp-dir, and run it again."
-        )
-    return pickle.loads(data) if piece.pickled else pa.ipc.open_stream(data).read_all()
+    def _stored(self, piece: Piece) -> Rows:
+        try:
+            data = storage.read(self.path, piece.start, piece.size)
+        except FileNotFoundError:
+            data = b""
+        if hashlib.sha256(data).digest() != piece.digest:
+            raise DataError(
+                "the job's copy of the source has been changed or deleted, or a worker cannot see it. "
+                "Check that all machines share the output and --temp-dir, and run it again."
+            )
+        return pickle.loads(data) if piece.pickled else pa.ipc.open_stream(data).read_all()
 
 
 def table_of_dicts(rows: Sequence[Any], first: int = 0, shaped: frozenset[str] = frozenset()) -> pa.Table:

@@ -3,7 +3,7 @@
 import os
 import secrets
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,13 +14,12 @@ from tfshard.core import storage
 from tfshard.core.base.errors import UsageError
 from tfshard.core.media.image.exposed import is_pillow, pillow_file
 from tfshard.core.records.arrow_types import class_names, python_values
-from tfshard.core.records.spool import Piece, Spool, stored_piece
+from tfshard.core.records.spool import Piece, Spool
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.array_tables import table_of_arrays, values_of
 from tfshard.core.sources.images.image_table import ImageTable, words_of
 from tfshard.core.storage import File
 from tfshard.core.storage.parts import Content, Held, Part
-from tfshard.core.storage.reader_cache import cursor
 
 IN_MEMORY = "the data in memory"
 
@@ -37,13 +36,15 @@ class ImageStore:
         _STORES[self.token] = self
 
     def take_from(self, table: ImageTable) -> ImageTable:
-        def stored(cell: Held) -> Part:
-            self.images.append(cell)
-            return _Stored(
-                cell.path, cell.name, cell.size, cell.stamp, None, self.token, len(self.images) - 1
-            )
+        return replace(
+            table, columns={name: list(map(self._kept, own)) for name, own in table.columns.items()}
+        )
 
-        return _with_cells(table, lambda cell, *_: stored(cell))
+    def _kept(self, cell: Any) -> Any:
+        if type(cell) is not Held:
+            return cell
+        self.images.append(cell)
+        return _Stored(cell.path, cell.name, cell.size, cell.stamp, None, self.token, len(self.images) - 1)
 
     def restored(self, file: File) -> File:
         return self.images[file.number] if type(file) is _Stored else file
@@ -63,40 +64,41 @@ class _Stored(Part):
 
 @dataclass(frozen=True, slots=True)
 class _Spooled(Part):
-    piece: Piece
-    column: str
-    row: int
+    """The bytes of an image in a spool's file. `array` is the dtype and the shape, if they are pixels."""
 
-    @property
-    def position(self) -> int:
-        return self.piece.first + self.row
+    start: int
+    array: tuple[str, tuple[int, ...]] | None
 
     def read(self) -> Content:
         assert self.container
-        path, piece = self.container.path, self.piece
-        _, table = cursor(
-            path,
-            lambda kept: kept[0] == piece,
-            lambda _: (piece, whole_table(stored_piece(path, piece), None)),
-        )
-        return table.columns[self.column][self.row].content
+        data = storage.read_listed(self.container, self.start, self.size)
+        return np.frombuffer(data, self.array[0]).reshape(self.array[1]) if self.array else data
 
 
 def spooled_batches(head: ImageTable, spool: Spool, piece: Piece) -> Iterator[ImageTable]:
-    table, file = whole_table(spool.rows(piece), None), storage.stat(spool.path)
-    table = _with_cells(
-        table, lambda cell, *at: _Spooled(cell.path, cell.name, cell.size, cell.stamp, file, piece, *at)
-    )
+    table = whole_table(spool.rows(piece), None)
+    file, data = storage.stat(spool.path), storage.read(spool.path, piece.start, piece.size)
+    columns = {name: _located(cells, file, piece.start, data) for name, cells in table.columns.items()}
     numbers = range(piece.first + 1, piece.first + piece.rows + 1)
-    return replace(head, columns=table.columns, numbers=numbers, class_names=table.class_names).batches()
+    return replace(head, columns=columns, numbers=numbers, class_names=table.class_names).batches()
 
 
-def _with_cells(table: ImageTable, change: Callable[[Held, str, int], Part]) -> ImageTable:
-    columns = {
-        name: [change(cell, name, at) if type(cell) is Held else cell for at, cell in enumerate(cells)]
-        for name, cells in table.columns.items()
-    }
-    return replace(table, columns=columns)
+def _located(column: Sequence[Any], file: File | None, start: int, piece: bytes) -> list[Any]:
+    """Arrow and pickle both write an image's bytes as they are, so each can be read without the rest of its piece.
+
+    From the first that is written another way, such as an array in Fortran's order, the cells keep their images.
+    """
+    cells, end = list(column), 0
+    for row, cell in enumerate(cells):
+        if type(cell) is Held:
+            content = cell.content
+            array = None if isinstance(content, bytes) else (content.dtype.str, content.shape)
+            data = content if isinstance(content, bytes) else content.tobytes()
+            if (at := piece.find(data, end)) < 0 and (at := piece.find(data)) < 0:
+                break
+            cells[row] = _Spooled(cell.path, cell.name, cell.size, cell.stamp, file, start + at, array)
+            end = at + len(data)
+    return cells
 
 
 def whole_table(value: Any, split: str | None) -> ImageTable:

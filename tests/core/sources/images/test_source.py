@@ -106,13 +106,13 @@ def test_a_night_converts_again_only_the_image_whose_label_changed(tmp_path):
     ]  # fmt: skip
 
 
-def test_a_source_travels_to_a_worker_without_its_listing(tmp_path):
+def test_a_reader_travels_to_a_worker_without_its_listing(tmp_path):
     save(tmp_path, ["scans/first.jpg", "scans/second.jpg"])
     save(tmp_path, {"scans.csv": "image,level\nfirst,0\nsecond,1\n"})
     source = open_source(Recipe.of({"source": tmp_path / "scans.csv"}))
-    packed = pickle.dumps(source)
+    packed = pickle.dumps(source.reader)
     assert b"second" not in packed
-    assert list(pickle.loads(packed).refs()) == list(source.refs())
+    assert sum(map(len, pickle.loads(packed)(list(source.refs())))) == 2
 
 
 @pytest.mark.parametrize("name", ["scans", "scans.csv", "scans.zip", "a.parquet", "a.npy", "a.npz"])
