@@ -86,7 +86,7 @@ def take_census(
     """The rows, as a kept flow. `columns` are the names that --group-by may mean; any other is an expression."""
     first = scanned.map(lambda each, names: [_rows(each, names, options, keying)], columns).kept()
     by_key = first.map(lambda pair: [pair[0]]).grouped()
-    unique = by_key.map(lambda rows: [_with_unique_keys(rows, keying)]).kept()
+    unique = by_key.map(lambda rows: [_with_unique_keys(rows, options, keying)]).kept()
     census = first.plus(unique).map(lambda pair: [pair[1]]).summary(Census.sum)
     return unique.map(lambda pair: [pair[0]]), census.map(
         lambda own, names: _checked(own, names, options), columns
@@ -173,22 +173,26 @@ def _group_by_pattern(items: Sequence[Item], pattern: str, counts: Counts) -> No
             counts.add("literal group" if item.group == pattern else "group")
 
 
-def _with_unique_keys(rows: pa.Table, keying: Keying) -> tuple[pa.Table, Census]:
+def _with_unique_keys(rows: pa.Table, options: SplitOptions, keying: Keying) -> tuple[pa.Table, Census]:
     """Repeats of a key are numbered in the source's order."""
     census, hashes = Census(), hashes_of(rows).copy()
     starts = run_starts(hashes)
     if len(starts) == len(rows):
         return rows, census
     items, packed = list(items_in(rows)), rows["item"].to_pylist()
+    groups, splitter = hashes_of(rows, "group").copy(), Splitter(options)
     for run in np.split(np.arange(len(rows)), starts[1:]):
         first, *repeats = sorted(run.tolist(), key=lambda at: items[at].position)
         for number, at in enumerate(repeats, 2):
             items[at].key += f"{keying.repeat_mark}{number}"
             hashes[at], packed[at] = hash_text(items[at].key), items[at].packed()
+            if items[at].problem and items[at].group is None and items[at].name is None:
+                # Its key is all that can decide its split, which is a part of its fingerprint.
+                groups[at] = splitter.hashes([items[at].key])[0]
         census.counts.add("repeats", len(repeats))
         if (name := items[first].name) and sum(not items[at].problem for at in run) > 1:
             census.counts.add_each("repeated", [name.rpartition("/")[2]])
-    return with_columns(rows, hash=hashes, item=packed), census
+    return with_columns(rows, hash=hashes, group=groups, item=packed), census
 
 
 def _checked(census: Census, columns: Collection[str], options: SplitOptions) -> Census:
