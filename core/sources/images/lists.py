@@ -58,7 +58,7 @@ def read_batches(
     listings = found.summary(_with_files).map(_narrowed, listed.sample)
     if format == "arrays":
         files = listings.flow(lambda each: (file for one in each for file in _arrays_of(one).files)).spread()
-        arrays = files.map(lambda file: [[(file, arrays_in(file))]]).summary(joined).map(dict)
+        arrays = files.map(lambda file: [[(file, arrays_in(file))]]).summary(joined)
         tables = listings.map(functools.partial(_tables, settings), listed.sample, arrays)
     else:
         tables = listings.map(functools.partial(_tables, settings), listed.sample)
@@ -105,8 +105,9 @@ def glimpse(file: File, listing: Listing, options: TableOptions) -> ImageTable |
     head = _head(file, listing, listing.split)
     if cells.is_parquet(file):
         return next(cells.parquet_batches(head, file, cells.row_groups(file)[0], GLIMPSED_ROWS))
-    read = whole.peek(file, options) if whole.is_table(file) else None
-    return read and replace(head, columns=memory.columns_of(read.table), numbers=read.numbers.tolist())
+    if read := whole.peek(file, options) if whole.is_table(file) else None:
+        return replace(head, columns=memory.columns_of(read.table), numbers=read.numbers.tolist())
+    return None
 
 
 def with_header(file: File, options: TableOptions) -> TableOptions:
@@ -150,7 +151,7 @@ def _tables(
     settings: SourceSettings,
     listings: list[Listing],
     sample: list[Listing],
-    arrays: dict[File, dict[str, StoredArray]] | None = None,
+    arrays: list[tuple[File, dict[str, StoredArray]]] | None = None,
 ) -> Tables:
     tables, on_disk = Tables(), [at for at, each in enumerate(listings) if each.value is None]
     for listing in listings:
@@ -160,13 +161,15 @@ def _tables(
         elif listing.value is not None:
             table = tables.images.take_from(memory.whole_table(listing.value, listing.split))
             tables.held.append(replace(table, source=len(tables)))
-    beside = [at for at in on_disk if holds_images(sample[at]) or settings.selection.is_folder_of_inputs(sample[at])]
+    beside = [
+        at for at in on_disk if holds_images(sample[at]) or settings.selection.is_folder_of_inputs(sample[at])
+    ]
     if len(beside) < len(listings):
         tables.beside = beside
     if arrays is None:
         _add_files(tables, [listings[at] for at in on_disk if at not in tables.beside], settings.tables)
     elif on_disk:
-        for table in array_tables([_arrays_of(listings[at]) for at in on_disk], arrays):
+        for table in array_tables([_arrays_of(listings[at]) for at in on_disk], dict(arrays)):
             tables.stored.append((replace(table, source=len(tables)), None))
     if not tables:
         raise UsageError(f"there is no table in {settings.sources[0].target}. Check the source, or --format.")

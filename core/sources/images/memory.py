@@ -83,7 +83,7 @@ def spooled_batches(head: ImageTable, spool: Spool, piece: Piece) -> Iterator[Im
     return replace(head, columns=columns, numbers=numbers, class_names=table.class_names).batches()
 
 
-def _located(column: Sequence[Any], file: File | None, start: int, piece: bytes) -> list[Any]:
+def _located(column: Sequence[Any], file: File | None, start: int, piece: bytes) -> Sequence[Any]:
     """Arrow and pickle both write an image's bytes as they are, so each can be read without the rest of its piece.
 
     From the first that is written another way, such as an array in Fortran's order, the cells keep their images.
