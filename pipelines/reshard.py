@@ -7,13 +7,16 @@ from typing import Any
 from tfshard.core.base.settings import settings_of
 from tfshard.core.dataset.options import ShardOptions
 from tfshard.core.index.flow import Summary
-from tfshard.core.index.listing import list_places
+from tfshard.core.index.listing import Listing, glance_at, list_places, locate
 from tfshard.core.index.local_flow import Workers
+from tfshard.core.jobs import planning
 from tfshard.core.jobs.job import Planned, plan_of
 from tfshard.core.jobs.planning import Survey
 from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.reading.collection import Collection
+from tfshard.core.reading.finding import dataset_at
 from tfshard.core.sources import registry
-from tfshard.core.sources.records.merging import Part, find_parts
+from tfshard.core.sources.records.merging import find_parts
 from tfshard.core.sources.records.source import Resharded
 from tfshard.core.sources.source import Contents, Index
 from tfshard.pipelines.observer import Observer
@@ -27,8 +30,9 @@ def reshard(values: Mapping[str, Any], salvage: bool, observer: Observer) -> Wri
     values = {key: value for key, value in values.items() if value is not None}
     recipe = Recipe.of(values)
     output_of(recipe)
-    parts = find_parts(recipe.sources)
-    earlier = _common_recipe(parts)
+    paths = [each.target for each in recipe.sources if isinstance(each.target, str)]
+    datasets = {path: dataset_at(path) for path in paths}
+    earlier = _common_recipe(list(datasets.values()))
     kept = {key: earlier[key] for key in ("compression", "level") if key in earlier}
     recipe = Recipe.of(kept | values)
     pool = bool(recipe.splits.split or recipe.splits.split_column or recipe.splits.like)
@@ -37,8 +41,14 @@ def reshard(values: Mapping[str, Any], salvage: bool, observer: Observer) -> Wri
     recorded = {key: value for key, value in earlier.items() if key not in replaced} | recipe.to_json()
 
     def survey(recipe: Recipe, workers: Workers, on_cluster: bool) -> Survey:
-        source = Resharded(recipe.for_source(), parts, copy="level" not in values, pool=pool, salvage=salvage)
-        registry.check_options(source)
+        settings, how = recipe.for_source(), {"copy": "level" not in values, "pool": pool, "salvage": salvage}
+        registry.check_options(Resharded(settings, None, **how))
+        if on_cluster and len(paths) == len(recipe.sources):
+            places = [locate(each) for each in settings.sources if not dataset_at(each.target)]
+            if _is_large(places, list(filter(None, datasets.values()))):
+                settings = replace(settings, source=replace(settings.source, format="tfrecords"))
+                return Survey(Resharded(settings, None, **how), places, None)
+        source = Resharded(settings, find_parts(recipe.sources), **how)
         return Survey(source, [], list_places(workers.known([])))
 
     def planned(index: Index, contents: Summary[Contents], recipe: Recipe) -> Planned:
@@ -49,9 +59,16 @@ def reshard(values: Mapping[str, Any], salvage: bool, observer: Observer) -> Wri
     return write("reshard", recipe, planned, observer, survey)
 
 
-def _common_recipe(parts: Sequence[Part]) -> dict[str, Any]:
+def _is_large(places: Sequence[Listing], datasets: Sequence[Collection]) -> bool:
+    sample = list(map(glance_at, places))
+    size = sum(file.size for each in sample for file in each.files)
+    size += sum(file.size for each in datasets for file in each.files)
+    return size > planning.SMALL_SOURCE_BYTES or any(each.more for each in sample)
+
+
+def _common_recipe(datasets: Sequence[Collection | None]) -> dict[str, Any]:
     """What all of the datasets were made with, which `preprocess` replays. Other people's records have none."""
-    recipes = [part.own.recipe if part.own else {} for part in parts]
+    recipes = [each.manifest.recipe if each and each.manifest else {} for each in datasets] or [{}]
     return {
         key: value for key, value in recipes[0].items() if all(each.get(key) == value for each in recipes)
     }

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -17,6 +17,9 @@ from tfshard.core.records.framing import Framed
 
 T = TypeVar("T")
 
+Guesses = dict[int, tuple[int, int]]
+"""By its offset in a file, the bytes and the lines or records that a run would have if one began there."""
+
 _MOST_REFS = 4096
 _MOST_HELD_BYTES = 8_000_000
 
@@ -27,6 +30,36 @@ class RefChunk(NamedTuple):
     number: int
     last: bool
     refs: Sequence[Ref]
+
+
+@dataclass(frozen=True)
+class Uncut:
+    """The detail of a ref that stands for a large file, until a worker has cut that into refs of its own.
+
+    Attributes:
+        refs: The same whatever the guesses are. They only spare it from reading the file.
+        guess: Finds those between two offsets, if the file can be entered in the middle.
+    """
+
+    refs: Callable[[Guesses], Iterator[Ref]]
+    guess: Callable[[int, int], Guesses] | None = None
+
+
+class Section(NamedTuple):
+    """The refs of one chunk, or one uncut file whose chunks are to have `target` bytes."""
+
+    number: int
+    refs: list[Ref]
+    target: int
+
+    @property
+    def uncut(self) -> Uncut | None:
+        return self.refs[0].detail if self.refs and isinstance(self.refs[0].detail, Uncut) else None
+
+    def chunks(self, guesses: Mapping[str, Guesses]) -> Iterator[list[Ref]]:
+        if self.uncut is None:
+            return iter([self.refs])
+        return _parts_of_one_file(self.uncut.refs(guesses.get(self.refs[0].key, {})), self.target)
 
 
 @dataclass(frozen=True)
@@ -94,16 +127,22 @@ class Encoded:
         return cls(Framed.join([]), Assignment.of([]), tally)
 
 
+def sections_of(refs: Iterable[Ref], size: int) -> Iterator[Section]:
+    """At least one. Adding a file to the refs changes at most one section of the others."""
+    target = chunk_bytes(size)
+    groups = _groups(refs, target)
+    return (Section(at, group, target) for at, group in enumerate(itertools.chain([next(groups, [])], groups)))
+
+
+def chunks_of(sections: Iterable[Section]) -> Iterator[RefChunk]:
+    """Cuts each file only when its turn has come."""
+    groups = itertools.chain((group for section in sections for group in section.chunks({})), [None])
+    for number, (group, following) in enumerate(itertools.pairwise(groups)):
+        yield RefChunk(number, following is None, group or [])
+
+
 def chunks_in_order(refs: Iterable[Ref], size: int) -> Iterator[RefChunk]:
-    """At least one. Adding a file to the refs changes at most one chunk of the others."""
-    groups = _groups(refs, chunk_bytes(size))
-    group: list[Ref] | None = next(groups, [])
-    for number in itertools.count():
-        if group is None:
-            return
-        following = next(groups, None)
-        yield RefChunk(number, following is None, group)
-        group = following
+    return chunks_of(sections_of(refs, size))
 
 
 def _groups(refs: Iterable[Ref], target: int) -> Iterator[list[Ref]]:
@@ -140,7 +179,7 @@ def _parts_of_one_file(refs: Iterable[Ref], target: int) -> Iterator[list[Ref]]:
 
 
 def _goes_alone(ref: Ref) -> bool:
-    return isinstance(ref.detail, Piece | Tally)
+    return isinstance(ref.detail, Piece | Tally | Uncut)
 
 
 def _held_bytes(ref: Ref) -> int:

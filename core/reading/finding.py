@@ -20,7 +20,7 @@ from tfshard.core.dataset.manifest import (
     Manifest,
     read_manifest,
 )
-from tfshard.core.index.listing import Location, is_hidden
+from tfshard.core.index.listing import Listing, Location, is_hidden
 from tfshard.core.index.splits import DEFAULT_SPLIT
 from tfshard.core.reading.collection import Collection, RecordFile, look_at, shard_file
 from tfshard.core.reading.indexes import read_index
@@ -31,15 +31,17 @@ from tfshard.core.storage import File
 _VOTT_LABEL_MAP = "tf_label_map.pbtxt"
 
 
-def find(*paths: str | os.PathLike[str], indexed: bool = True) -> Collection:
+def find(*paths: str | os.PathLike[str], indexed: bool = True, listings: Sequence[Listing] = ()) -> Collection:
     """The records at datasets, nightly roots, folders, globs and files; `name=path` names the split.
 
     Args:
         indexed: Whether to use what `tfshard index` has noted.
+        listings: Of folders and globs that need not be listed again.
     """
     if not paths:
         raise UsageError("give the path of a dataset, or of TFRecords.")
     parts = []
+    known = {each.target: each for each in listings if each.is_walked}
     loose: dict[tuple[str, str | None], list[File]] = defaultdict(list)
     for path in paths:
         location = Location.parse(path) if isinstance(path, str) else Location(os.fspath(path))
@@ -47,7 +49,7 @@ def find(*paths: str | os.PathLike[str], indexed: bool = True) -> Collection:
             # A shell hands a glob over as single files, and these must mean what the glob would.
             loose[storage.parent(file.path), location.split].append(file)
         else:
-            parts.append(_named(_listed(location.target, indexed), location.split))
+            parts.append(_named(_listed(location.target, indexed, known.get(location.target)), location.split))
     for (root, split), repeated in loose.items():
         files = list(dict.fromkeys(repeated))
         parts.append(_named(_of_files(root, files, indexed, given=len(files) == 1), split))
@@ -62,21 +64,28 @@ def find(*paths: str | os.PathLike[str], indexed: bool = True) -> Collection:
     return collection
 
 
-def _listed(path: str, indexed: bool) -> Collection:
+def dataset_at(path: str) -> Collection | None:
+    """The tfshard dataset that a folder or a nightly root is. Nothing is listed."""
+    root = _latest(storage.absolute(path)) if storage.is_folder(path) else None
+    manifest = read_manifest(root) if root else None
+    return _of_dataset(root, manifest) if root and manifest and manifest.foreign is None else None
+
+
+def _listed(path: str, indexed: bool, listing: Listing | None) -> Collection:
+    if dataset := dataset_at(path):
+        return dataset
     if storage.is_folder(path):
         root = _latest(storage.absolute(path))
-        manifest = read_manifest(root)
-        if manifest and manifest.foreign is None:
-            return _of_dataset(root, manifest)
         if any(storage.stat(storage.join(root, name)) for name in (MARKER, FIRST_RELEASE_LIST)):
             raise DataError(
                 f"{path} is not a dataset yet: the job that writes it has not finished. "
                 "Wait for it, or run its command again."
             )
-        return _of_files(root, storage.walk(root), indexed, whole=True)
+        return _of_files(root, listing.files if listing and listing.root == root else storage.walk(root), indexed, whole=True)
     if not storage.is_glob(path):
         raise UsageError(f"{path} does not exist. Check the path.")
-    return _of_files(*storage.glob(path), indexed)
+    root, files = (listing.root, listing.files) if listing else storage.glob(path)
+    return _of_files(root, files, indexed)
 
 
 def _latest(root: str) -> str:

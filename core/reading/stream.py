@@ -64,27 +64,35 @@ def stream(
     Damage raises `Damaged` once the records before it have been yielded. With `salvage`, each damaged stretch
     is passed to that function instead, and reading goes on at the next sound record.
     """
-    file = as_record_file(file)
-    framer = _Framer(file, salvage)
+    return (records for records, _ in stream_from(as_record_file(file), 0, 0, run_bytes, salvage))
+
+
+def stream_from(
+    file: RecordFile, offset: int, record: int, run_bytes: int, salvage: Salvage | None = None
+) -> Iterator[tuple[Framed, int]]:
+    """As `stream`, with how far into the file each run reaches. Only a plain file has an `offset` other than 0."""
+    framer, reached = _Framer(file, salvage, offset, record), 0
     with storage.open_file(file.path) as source:
+        source.seek(offset)
         for piece in pieces(source, file.compression, run_bytes):
-            yield from framer.end(piece.cause) if isinstance(piece, Break) else framer.feed(piece)
-    yield from framer.end(None)
-    if file.shard and framer.records != file.shard.records and not framer.faults:
-        framer.report(f"the file ends here, but its manifest says {file.shard.records:,} records")
+            reached = source.tell()
+            runs = framer.end(piece.cause) if isinstance(piece, Break) else framer.feed(piece)
+            yield from ((records, reached) for records in runs)
+    yield from ((records, reached) for records in framer.end(None))
+    framer.check_count()
 
 
 class _Framer:
     """Cuts bytes into whole records. A claimed length is never allocated: bytes are kept as they arrive."""
 
-    def __init__(self, file: RecordFile, salvage: Salvage | None) -> None:
-        self.records = 0
+    def __init__(self, file: RecordFile, salvage: Salvage | None, offset: int, records: int) -> None:
+        self.records = records
         self.faults = 0
         self._file = file
         self._salvage = salvage
         self._held: list[bytes | memoryview] = []
         self._held_bytes = 0
-        self._offset = 0
+        self._offset = offset
         self._needed = HEADER
         self._lost = False
 
@@ -99,6 +107,11 @@ class _Framer:
         yield from self._cut(cause or "the file is cut short")
         if cause:
             self.report(cause)
+
+    def check_count(self) -> None:
+        shard = self._file.shard
+        if shard and self.records != shard.records and not self.faults:
+            self.report(f"the file ends here, but its manifest says {shard.records:,} records")
 
     def report(self, cause: str) -> None:
         """One stretch of damage is one fault, however many false starts it holds."""
@@ -141,7 +154,7 @@ class _Framer:
                 break
             # Stepping over the record, where that lands on another, avoids records nested in its data.
             skip = wrong == "payload" and starts_record(data[whole:])
-            data = self._drop(data, whole if skip else _next_start(data))
+            data = self._drop(data, whole if skip else next_start(data))
         self._held, self._held_bytes = [data] if data else [], len(data)
 
     def _drop(self, data: memoryview, count: int) -> memoryview:
@@ -149,7 +162,7 @@ class _Framer:
         return data[count:]
 
 
-def _next_start(data: memoryview) -> int:
+def next_start(data: memoryview) -> int:
     """The next place after 0 where a record starts, or could once more bytes have come."""
     for match in _LIKELY_HEADER.finditer(data, 1):
         if starts_record(data[match.start() :]):

@@ -1,20 +1,29 @@
 """Sources whose files each hold many records, such as tables. They are read in ranges, in their own order."""
 
+import itertools
+from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
 from tfshard.core.base.hashing import hash_text
-from tfshard.core.dataset.chunks import RefChunk, chunks_in_order
+from tfshard.core.dataset.chunks import Guesses, RefChunk, Section, chunks_of, sections_of
 from tfshard.core.dataset.ledger import ref_id
+from tfshard.core.index.chunks import chunk_bytes
 from tfshard.core.index.flow import HASH, Flow, Summary, joined
 from tfshard.core.index.items import ORIGIN
 from tfshard.core.index.listing import Listed, Listing
+from tfshard.core.index.local_flow import LocalFlow, items_of
 from tfshard.core.records.batch import Ref
 from tfshard.core.sources.source import Contents, Index, Reader, Source, SourceInfo
 from tfshard.core.steps.step import Step
+
+# What one worker looks through for cuts: a second or two from a bucket.
+SPAN_BYTES = 128_000_000
+# With this many compressed files, there are enough for each worker to inflate and convert its own.
+_MANY_FILES = 8
 
 
 class Ranges(Protocol):
@@ -24,7 +33,7 @@ class Ranges(Protocol):
     reader: Reader
 
     def refs(self) -> Iterator[Ref]:
-        """Every ref in output order, with --limit applied. Locally, workers read while this still runs."""
+        """Every ref in output order, with --limit applied. A large file is one, with an `Uncut`."""
 
     @property
     def closing_steps(self) -> tuple[Step, ...]:
@@ -40,6 +49,14 @@ class Ranges(Protocol):
     def refs_of(self, ids: Container[int]) -> Iterator[Ref]:
         """The refs that have one of these ledger ids."""
         return (ref for ref in self.refs() if ref_id(ref) in ids)
+
+
+class Cut(NamedTuple):
+    """The refs of a chunk, which comes `part` chunks into its section."""
+
+    section: int
+    part: int
+    refs: list[Ref]
 
 
 class RangeSource(Source):
@@ -58,7 +75,10 @@ class RangeSource(Source):
 
 @dataclass(frozen=True)
 class RangeIndex(Index):
+    """`guesses` are those that an earlier pass over the source has made, by key."""
+
     ranges: Summary[Ranges]
+    guesses: Summary[dict[str, Guesses]] | None = None
 
     @property
     def contents(self) -> Summary[Contents]:
@@ -69,9 +89,81 @@ class RangeIndex(Index):
 
     def chunks(self, only: Flow[pa.Table] | None = None) -> Flow[RefChunk]:
         if only is None:
-            return self.ranges.flow(lambda each: chunks_in_order(each.refs(), each.info.size))
-        chosen = only.map(lambda rows: [rows.select(["id", "size"]).to_pylist()]).summary(joined)
-        return self.ranges.flow(_chunks_of, chosen)
+            sections = self.ranges.flow(lambda each: sections_of(each.refs(), each.info.size))
+        else:
+            chosen = only.map(lambda rows: [rows.select(["id", "size"]).to_pylist()]).summary(joined)
+            sections = self.ranges.flow(_chosen_sections, chosen)
+        if isinstance(sections, LocalFlow):
+            # Threads convert a run while its bytes are still at hand, so the file is read once.
+            return self.ranges.flow(lambda _: chunks_of(items_of(sections)))
+        cuts = cuts_of(sections, guessed(sections, self.guesses)).kept()
+        counts = cuts.map(lambda cut: [Counter([cut.section])]).summary(_added)
+        firsts = counts.map(lambda each: [0, *itertools.accumulate(each[at] for at in range(len(each)))])
+        return cuts.map(_numbered, firsts)
+
+
+def rough_size(size: int) -> int:
+    """Between half of it and all of it. Like the size of a chunk, it stays as it is when one file is added."""
+    unit = chunk_bytes(0)
+    return unit << (max(size // unit, 1).bit_length() - 1)
+
+
+def is_read_whole(size: int, compressed: bool, source_size: int) -> bool:
+    """Whether a file is not worth cutting, so that one worker converts all of it."""
+    return size <= chunk_bytes(source_size) or (compressed and size * _MANY_FILES <= rough_size(source_size))
+
+
+def guessed(
+    sections: Flow[Section], known: Summary[dict[str, Guesses]] | None = None
+) -> Summary[dict[str, Guesses]] | None:
+    """Has a cluster's workers look for the cuts of the largest files, each in a span of its own."""
+    if isinstance(sections, LocalFlow):
+        return None
+    found = sections.map(_spans, *filter(None, [known])).spread().map(_guess)
+    return (found.plus(known.flow(lambda each: [each])) if known else found).summary(_merged)
+
+
+def cuts_of(sections: Flow[Section], guesses: Summary[dict[str, Guesses]] | None) -> Flow[Cut]:
+    """On a cluster each file is cut by a worker of its own, which then has all of its cuts."""
+    if isinstance(sections, LocalFlow):
+        made = sections
+        return sections.workers.known(None).flow(lambda _: (c for s in items_of(made) for c in _cuts(s, {})))
+    assert guesses
+    return sections.spread().map(_cuts, guesses)
+
+
+def _spans(section: Section, known: Container[str] = ()) -> Iterator[tuple[Ref, int, int]]:
+    if section.uncut and section.uncut.guess and (ref := section.refs[0]).key not in known:
+        starts = range(0, ref.size, SPAN_BYTES) if ref.size > SPAN_BYTES else ()
+        yield from ((ref, start, start + SPAN_BYTES) for start in starts)
+
+
+def _guess(span: tuple[Ref, int, int]) -> Iterator[dict[str, Guesses]]:
+    ref, start, stop = span
+    yield {ref.key: ref.detail.guess(start, stop)}
+
+
+def _merged(parts: list[dict[str, Guesses]]) -> dict[str, Guesses]:
+    merged: dict[str, Guesses] = {}
+    for key, guesses in (pair for part in parts for pair in part.items()):
+        merged.setdefault(key, {}).update(guesses)
+    return merged
+
+
+def _cuts(section: Section, guesses: dict[str, Guesses]) -> Iterator[Cut]:
+    return (Cut(section.number, part, refs) for part, refs in enumerate(section.chunks(guesses)))
+
+
+def _added(parts: list[Counter[int]]) -> Counter[int]:
+    total: Counter[int] = Counter()
+    for part in parts:
+        total.update(part)
+    return total
+
+
+def _numbered(cut: Cut, firsts: list[int]) -> Iterator[RefChunk]:
+    number = firsts[cut.section] + cut.part
+    yield RefChunk(number, number + 1 == firsts[-1], cut.refs)
 
 
 def _origins(ranges: Ranges) -> Iterator[pa.Table]:
@@ -79,5 +171,5 @@ def _origins(ranges: Ranges) -> Iterator[pa.Table]:
     yield pa.Table.from_pylist(rows, ORIGIN)
 
 
-def _chunks_of(ranges: Ranges, rows: list[dict[str, int]]) -> Iterator[RefChunk]:
-    return chunks_in_order(ranges.refs_of({row["id"] for row in rows}), sum(row["size"] for row in rows))
+def _chosen_sections(ranges: Ranges, rows: list[dict[str, int]]) -> Iterator[Section]:
+    return sections_of(ranges.refs_of({row["id"] for row in rows}), sum(row["size"] for row in rows))

@@ -9,7 +9,7 @@ from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.base.features import merge_features
 from tfshard.core.dataset.manifest import META, SCHEMA, Manifest
 from tfshard.core.index.classes import Classes
-from tfshard.core.index.listing import Location
+from tfshard.core.index.listing import Listing, Location
 from tfshard.core.reading.collection import Collection
 from tfshard.core.reading.description import Description, describe, surveyed
 from tfshard.core.reading.finding import find
@@ -43,14 +43,15 @@ class Merged:
     notes: tuple[str, ...]
 
 
-def find_parts(locations: Sequence[Location]) -> list[Part]:
+def find_parts(locations: Sequence[Location], listings: Sequence[Listing] = ()) -> list[Part]:
+    """The folders and globs among `listings` are not listed again."""
     groups: dict[tuple[str | None, str | None], list[str]] = {}
     for location in locations:
         if not isinstance(location.target, str):
             raise UsageError(f"TFRecords are named by their path, not by a {type(location.target).__name__}.")
         alone = None if storage.stat(location.target) else location.target
         groups.setdefault((location.split, alone), []).append(location.target)
-    parts = [Part(find(*paths), split) for (split, _), paths in groups.items()]
+    parts = [Part(find(*paths, listings=listings), split) for (split, _), paths in groups.items()]
     seen: set[str] = set()
     for file in (file for part in parts for file in part.collection.files):
         if file.path in seen:

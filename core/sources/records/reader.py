@@ -18,6 +18,7 @@ from tfshard.core.dataset.tally import Tally
 from tfshard.core.index.classes import Classes
 from tfshard.core.reading.collection import RecordFile
 from tfshard.core.reading.parsing import NotAnExample, parse_typed, table_of, to_arrow
+from tfshard.core.reading.portions import RUN_BYTES, RecordRun
 from tfshard.core.reading.recounting import recount
 from tfshard.core.reading.stream import Fault, stream
 from tfshard.core.reading.survey import Survey
@@ -27,16 +28,18 @@ from tfshard.core.records.framing import Framed
 from tfshard.core.sources.records.dividing import Divider
 from tfshard.core.storage import File
 
-# Long enough to give several whole blocks, and to spread the cost of each parse.
-_RUN_BYTES = 4 << 20
-
 
 class Streamed(NamedTuple):
-    """A whole file. `features` are its manifest's, if it has one; `split` is None where it may be any."""
+    """A `run` of a file, or all of it. `features` are its manifest's, if it has one; `split` is None where it may be any."""
 
     file: RecordFile
     split: str | None
     features: Features | None
+    run: RecordRun | None = None
+
+    @property
+    def held_bytes(self) -> int:
+        return self.run.held_bytes if self.run else 0
 
 
 class Unpacked(NamedTuple):
@@ -75,13 +78,16 @@ class RecordReader:
         )
 
     def _streamed(self, ref: Ref) -> Iterator[Encoded]:
-        file, split, features = ref.detail
+        file, split, features, run = ref.detail
         faults: list[Fault] = []
-        if self.salvage and storage.stat(file.path) is None:
+        if run:
+            if run.length:
+                yield self._described(run.read(), file, split, features)
+        elif self.salvage and storage.stat(file.path) is None:
             faults.append(Fault(file.path, 0, 0, "the file is missing"))
         else:
             for records in stream(
-                file, salvage=faults.append if self.salvage else None, run_bytes=_RUN_BYTES
+                file, salvage=faults.append if self.salvage else None, run_bytes=RUN_BYTES
             ):
                 yield self._described(records, file, split, features)
         if file.stamp:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from copy import copy as shallow_copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow as pa
 from tfshard.core import storage
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.hashing import hash_text
+from tfshard.core.dataset.chunks import Guesses, Uncut
 from tfshard.core.dataset.manifest import META, Manifest
 from tfshard.core.dataset.pieces import PIECE_BYTES, shard_piece
 from tfshard.core.dataset.tally import Tally
@@ -20,10 +22,11 @@ from tfshard.core.index.listing import Listed, Listing
 from tfshard.core.index.splits import DEFAULT_SPLIT, Splitter
 from tfshard.core.reading.collection import RecordFile
 from tfshard.core.reading.naming import named_like_records
+from tfshard.core.reading.portions import guess_runs, record_runs
 from tfshard.core.records.batch import Ref
 from tfshard.core.records.blocks import Codec
 from tfshard.core.sources.options import SPLIT_COLUMNS, SourceSettings
-from tfshard.core.sources.range_source import RangeIndex, Ranges, RangeSource
+from tfshard.core.sources.range_source import RangeIndex, Ranges, RangeSource, is_read_whole
 from tfshard.core.sources.records.dividing import Divider
 from tfshard.core.sources.records.merging import Part, find_parts, merge
 from tfshard.core.sources.records.reader import RecordReader, Streamed, Unpacked
@@ -59,7 +62,7 @@ class RecordSource(Ranges):
         self._parts, self._by_blocks, self._pool = parts, by_blocks and not salvage, pool
         self._divider = Divider(Splitter(settings.splits))
         self._copy = settings.compression if copy and not settings.splits.shuffle else None
-        self._only_names = len(parts) == 1
+        self._only_names, self._salvage = len(parts) == 1, salvage
         carried = Tally()
         for part in parts:
             if part.own and self._by_blocks:
@@ -93,9 +96,14 @@ class RecordSource(Ranges):
                     continue
                 for file in files:
                     key = file.name if self._only_names else f"{number}/{file.name}"
-                    yield Ref(
-                        key, _fingerprint(file, split), file.size, file.path, Streamed(file, split, features)
-                    )
+                    detail = Streamed(file, split, features)
+                    ref = Ref(key, _fingerprint(file, split), file.size, file.path, detail)
+                    plain = file.compression == "none"
+                    if self._salvage or is_read_whole(file.size, not plain, self.info.size):
+                        yield ref
+                    else:
+                        guess = partial(guess_runs, file) if plain else None
+                        yield replace(ref, detail=Uncut(partial(_runs, ref), guess))
 
     def _split(self, part: Part, found: str) -> str | None:
         return part.split or (None if self._pool else found)
@@ -147,6 +155,12 @@ class RecordSource(Ranges):
         return tally
 
 
+def _runs(whole: Ref, guesses: Guesses) -> Iterator[Ref]:
+    for run in record_runs(whole.detail.file, guesses):
+        # Part 0 is the whole file.
+        yield replace(whole, size=run.share, detail=whole.detail._replace(run=run), part=run.start + 1)
+
+
 def _fingerprint(file: RecordFile, split: str | None) -> str:
     return f"{hash_text(repr((file.size, file.stamp or (file.shard and file.shard.crc32c), split))):016x}"
 
@@ -180,18 +194,19 @@ class TFRecords(RangeSource):
         return index
 
     def open(self, listings: Sequence[Listing]) -> Ranges:
-        return RecordSource(find_parts(self.settings.sources), self.settings)
+        return RecordSource(find_parts(self.settings.sources, listings), self.settings)
 
 
 class Resharded(TFRecords):
-    """The source of reshard, which has found its `parts` already. The other arguments are RecordSource's."""
+    """The source of reshard. `parts` is None unless they were found already; the rest is for RecordSource."""
 
-    def __init__(self, settings: SourceSettings, parts: Sequence[Part], **how: bool) -> None:
+    def __init__(self, settings: SourceSettings, parts: Sequence[Part] | None, **how: bool) -> None:
         self.format, self.settings, self._parts, self._how = "tfrecords", settings, parts, how
 
     def open(self, listings: Sequence[Listing]) -> Ranges:
-        source = RecordSource(self._parts, self.settings, by_blocks=True, **self._how)
-        pooled = sorted({name for part in self._parts if not part.split for name in part.collection.splits})
+        parts = self._parts or find_parts(self.settings.sources, listings)
+        source = RecordSource(parts, self.settings, by_blocks=True, **self._how)
+        pooled = sorted({name for part in parts if not part.split for name in part.collection.splits})
         if self._how["pool"] and len(pooled) > 1:
             warning = f"the splits {', '.join(pooled)} were pooled and divided anew. To keep one, give it as NAME=PATH."
             source.info = replace(source.info, warnings=(warning,))

@@ -1,15 +1,22 @@
-"""Cuts a text file into runs of whole rows, and counts the lines before each."""
+"""Cuts a text file into runs of whole rows, and counts the lines before each.
 
+A run ends with the row that reaches the next multiple of the run size. Whoever enters the file shortly before
+such a multiple nearly always finds the same end, so workers can guess the runs of their own spans. A guess is
+used only if the run before it ends exactly where it begins, which proves it.
+"""
+
+import contextlib
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tfshard.core import storage
 from tfshard.core.base.errors import DataError
 from tfshard.core.base.units import size_text
+from tfshard.core.dataset.chunks import Guesses
 from tfshard.core.sources.tables import _parsers
 from tfshard.core.sources.tables.rows import Format, Run
 from tfshard.core.sources.tables.text_file import Blocks, TextFile
@@ -55,13 +62,12 @@ class Layout:
 class _Window:
     """Reads ranges of a layout's UTF-8. Where it cannot seek, they must come in order."""
 
-    def __init__(self, layout: Layout, size: int) -> None:
+    def __init__(self, layout: Layout, size: int, jumps: bool) -> None:
         self._text = layout.text
         self._seekable = layout.seekable
         # A bucket's stream reads ahead, where one request after another would wait out each latency.
-        self._blocks = (
-            None if layout.seekable and storage.is_local(self._text.file.path) else layout.blocks(size)
-        )
+        ranged = layout.seekable and (jumps or storage.is_local(self._text.file.path))
+        self._blocks = None if ranged else layout.blocks(size)
         self._held = memoryview(b"")
         self._start = self._reached = 0
 
@@ -86,13 +92,32 @@ class _Window:
 class TextFormat(Format):
     """A format whose rows end with lines."""
 
+    enterable: ClassVar[bool] = True
+
     @abstractmethod
     def layout(self, file: File) -> Layout: ...
 
     def runs(self, file: File) -> Iterator[Run]:
+        return self.chained(file, {})
+
+    def chained(self, file: File, guesses: Guesses) -> Iterator[Run]:
         layout = self.layout(file)
-        size = file.size * (4 if layout.text.compression else 1)
-        return self.cut(layout, min(max(size // _LEAST_RUNS, _SHORTEST_RUN), RUN_BYTES))
+        return self.cut(layout, _run_bytes(layout), guesses)
+
+    def guess(self, file: File, start: int, stop: int) -> Guesses:
+        layout, guesses = self.layout(file), {}
+        size = _run_bytes(layout)
+        start, stop = (layout.skipped + -(-each // size) * size for each in (start, stop))
+        # The rows before the span settle whether it begins inside a quoted cell.
+        start, lead = max(layout.skipped, start - min(size, _PROBE_BYTES)), start
+        # A wrong start may look like a quote that is never closed. A real one is met again in `chained`.
+        with contextlib.suppress(DataError):
+            for run, lines in self._cut(layout, size, {}, start) if layout.seekable else ():
+                if run.start >= lead and run.length:
+                    guesses[run.start] = run.length, lines
+                if run.start + run.length >= stop:
+                    break
+        return guesses
 
     def probes(self, file: File, size: int) -> Iterator[Run]:
         layout = self.layout(file)
@@ -111,31 +136,42 @@ class TextFormat(Format):
             last = _parsers.cut(data, len(data) * (3 if each < count else 4) // 4, True, layout.dialect)[0]
             yield Run(file, start, last - first, 0, 0, layout, data[first:last])
 
-    def cut(self, layout: Layout, target: int) -> Iterator[Run]:
-        file, window = layout.text.file, _Window(layout, target)
-        start, number, shared = layout.skipped, layout.lines + 1, 0
-        while True:
-            length = target + _SLACK
-            while True:
-                data = window.read(start, length)
-                final = len(data) < length
-                end, lines = _parsers.cut(data, target, final, layout.dialect)
-                if end >= 0:
-                    break
-                if length >= target + self.options.max_record_size:
-                    raise self._too_long(layout, data, number)
-                length = min(length * 4, target + self.options.max_record_size + _SLACK)
-            if (
-                end > self.options.max_record_size
-                and _longest_line(data[:end]) > self.options.max_record_size
-            ):
-                raise self._too_long(layout, data, number)
-            last = final and end == len(data)
+    def cut(self, layout: Layout, size: int, guesses: Guesses | None = None) -> Iterator[Run]:
+        return (run for run, _ in self._cut(layout, max(1, size), guesses or {}, layout.skipped))
+
+    def _cut(self, layout: Layout, size: int, guesses: Guesses, start: int) -> Iterator[tuple[Run, int]]:
+        """Each run from `start` on, with the count of its lines."""
+        file, window = layout.text.file, _Window(layout, size, bool(guesses) or start > layout.skipped)
+        number, shared, last = layout.lines + 1, 0, False
+        while not last:
+            if start in guesses:
+                data, (end, lines) = None, guesses[start]
+                last = layout.text.start + start + end == file.size
+            else:
+                target = size - (start - layout.skipped) % size
+                data, lines, last = self._rows(layout, window, start, target, number)
+                end = len(data)
             reached = file.size if last else min(max(shared, window.reached(start + end)), file.size)
-            yield Run(file, start, end, number, reached - shared, layout, data[:end], layout.seekable)
-            if last:
-                return
+            yield Run(file, start, end, number, reached - shared, layout, data, layout.seekable), lines
             start, number, shared = start + end, number + lines, reached
+
+    def _rows(
+        self, layout: Layout, window: _Window, start: int, target: int, number: int
+    ) -> tuple[memoryview, int, bool]:
+        """The rows that reach `target` bytes, the count of their lines, and whether they end the file."""
+        length, limit = target + _SLACK, self.options.max_record_size
+        while True:
+            data = window.read(start, length)
+            final = len(data) < length
+            end, lines = _parsers.cut(data, target, final, layout.dialect)
+            if end >= 0:
+                break
+            if length >= target + limit:
+                raise self._too_long(layout, data, number)
+            length = min(length * 4, target + limit + _SLACK)
+        if end > limit and _longest_line(data[:end]) > limit:
+            raise self._too_long(layout, data, number)
+        return data[:end], lines, final and end == len(data)
 
     def _too_long(self, layout: Layout, data: memoryview, number: int) -> DataError:
         limit = self.options.max_record_size
@@ -157,6 +193,11 @@ def data_of(run: Run) -> Any:
     if run.data is not None:
         return run.data
     return storage.read_listed(run.file, run.layout.text.start + run.start, run.length)
+
+
+def _run_bytes(layout: Layout) -> int:
+    size = layout.text.file.size * (4 if layout.text.compression else 1)
+    return min(max(size // _LEAST_RUNS, _SHORTEST_RUN), RUN_BYTES)
 
 
 def _longest_line(data: memoryview) -> int:

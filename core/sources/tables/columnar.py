@@ -52,7 +52,7 @@ class Columnar(Format):
 
 
 class Parquet(Columnar):
-    """A run is a row group. The `layout` of a probe is the decoded bytes at which it ends."""
+    """A run is a row group, or a part of one that holds its rows. The `layout` of a probe is the decoded bytes at which it ends."""
 
     def runs(self, file: File) -> Iterator[Run]:
         with _opened(file, "Parquet") as stream:
@@ -73,12 +73,29 @@ class Parquet(Columnar):
         for run in runs[:: max(1, len(runs) // 3)] if size >= RUN_BYTES else runs[:1]:
             yield Run(file, run.start, min(run.length, _PROBED_ROWS), run.number, 0, size * _PROBE_GROWTH)
 
+    def count(self, run: Run) -> int:
+        return run.length
+
+    def parts(self, run: Run, wanted: Wanted) -> Iterator[Run]:
+        """Arrow can reach a row only by decoding all before it, so one worker does that for the others."""
+        shared = 0
+        for number, table in self._tables(run, wanted):
+            reached = run.share * (number - run.number + len(table)) // run.length if run.length else run.share
+            size = max(1, decoded_bytes(table))
+            yield Run(run.file, run.start, size, number, reached - shared, None, table, False)
+            shared = reached
+
     def read(self, run: Run, wanted: Wanted) -> Iterator[Rows]:
+        tables = self._tables(run, wanted) if run.data is None else [(run.number, run.data)]
+        return (rows_of(table, number, wanted) for number, table in tables)
+
+    def _tables(self, run: Run, wanted: Wanted) -> Iterator[tuple[int, pa.Table]]:
+        """Each with the number of its first row."""
         with _opened(run.file, "Parquet") as stream:
             parquet = _parquet(stream)
             schema = parquet.schema_arrow
             if not run.length:
-                yield rows_of(_empty(schema), run.number, wanted)
+                yield run.number, _empty(schema)
                 return
             names = [name for name in schema.names if wanted.kind(name) is not None] or schema.names[:1]
             # Columns are chosen by prefix, and with a dot between a struct and its field.
@@ -92,7 +109,7 @@ class Parquet(Columnar):
             done = held = 0
             for table in regrouped(batches, size, usual):
                 # A probe is kept, and a slice would keep all that was read with it.
-                yield rows_of(_copied(table) if run.layout else usable(table), run.number + done, wanted)
+                yield run.number + done, _copied(table) if run.layout else usable(table)
                 done, held = done + len(table), held + (decoded_bytes(table) if run.layout else 0)
                 if done >= run.length or (run.layout and held >= run.layout):
                     break

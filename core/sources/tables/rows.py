@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tfshard.core.dataset.chunks import Guesses
 from tfshard.core.records.batch import Reject
 from tfshard.core.sources.tables import cells
 from tfshard.core.sources.tables.column_types import Kind
@@ -159,10 +160,12 @@ class Format(ABC):
     Attributes:
         typed: Its values have types of their own, and are not just text.
         sparse: Each row names its own columns.
+        enterable: A plain file can be entered at any offset, to `guess` its runs.
     """
 
     typed: ClassVar[bool] = False
     sparse: ClassVar[bool] = False
+    enterable: ClassVar[bool] = False
 
     options: TableOptions
 
@@ -182,6 +185,21 @@ class Format(ABC):
     @abstractmethod
     def read(self, run: Run, wanted: Wanted) -> Iterator[Rows]:
         """The rows of a run, a bounded amount at a time."""
+
+    def guess(self, file: File, start: int, stop: int) -> Guesses:
+        """The runs that probably begin between two offsets."""
+        return {}
+
+    def chained(self, file: File, guesses: Guesses) -> Iterator[Run]:
+        """The same as `runs`, without reading those that were guessed."""
+        return self.runs(file)
+
+    def parts(self, run: Run, wanted: Wanted) -> Iterator[Run]:
+        """Runs that carry its rows to other workers, if it is too long for one."""
+        yield run
+
+    def count(self, run: Run) -> int:
+        return sum(rows.count for rows in self.read(run, Wanted(closed=True)))
 
     def notes(self, run: Run) -> list[str]:
         """What was detected, for the summary."""

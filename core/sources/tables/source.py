@@ -8,6 +8,7 @@ from typing import Any
 from tfshard.core.base.errors import DataError, SchemaWidened, UsageError
 from tfshard.core.base.settings import flags_of
 from tfshard.core.base.units import counted
+from tfshard.core.dataset.chunks import chunks_in_order
 from tfshard.core.dataset.ledger import ref_id
 from tfshard.core.index.classes import Classes
 from tfshard.core.index.listing import Listing
@@ -64,13 +65,14 @@ class TableSource(Ranges):
         self._settle(Schema(format))
 
     def refs(self) -> Iterator[Ref]:
-        return self._planner.refs()
+        return self._planner.refs(self._schema.wanted)
 
     def origins(self) -> Iterator[Ref]:
         return map(origin_of, self._planner.inputs)
 
     def refs_of(self, ids: Container[int]) -> Iterator[Ref]:
-        return self._planner.refs(each for each in self._planner.inputs if ref_id(origin_of(each)) in ids)
+        chosen = (each for each in self._planner.inputs if ref_id(origin_of(each)) in ids)
+        return self._planner.refs(self._schema.wanted, chosen)
 
     @property
     def closing_steps(self) -> tuple[Step, ...]:
@@ -213,7 +215,9 @@ class TableSource(Ranges):
         return replace(schema, columns=replace(schema.columns, kept=(name,)), only=only)
 
     def _scan(self, schema: Schema) -> Iterator[tuple[Rows, str | None]]:
-        return ((rows, ref.detail.input.split) for ref in self.refs() for rows in rows_of(schema, ref.detail))
+        chunks = chunks_in_order(self._planner.refs(schema.wanted), self._planner.size)
+        refs = (ref for chunk in chunks for ref in chunk.refs)
+        return ((rows, ref.detail.input.split) for ref in refs for rows in rows_of(schema, ref.detail))
 
 
 class Tables(RangeSource):

@@ -86,7 +86,7 @@ def runs_of(monkeypatch):
     def choose(size):
         monkeypatch.setattr(byte_ranges, "RUN_BYTES", size)
         monkeypatch.setattr(byte_ranges, "_SLACK", 3)
-        monkeypatch.setattr(planning, "_SMALL_FILE", 0)
+        monkeypatch.setattr(planning, "is_read_whole", lambda *sizes: False)
         monkeypatch.setattr(survey, "_SAMPLE_BYTES", 0)
         monkeypatch.setattr(survey, "_LEAST_BYTES", 200)
 
