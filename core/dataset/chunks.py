@@ -131,7 +131,9 @@ def sections_of(refs: Iterable[Ref], size: int) -> Iterator[Section]:
     """At least one. Adding a file to the refs changes at most one section of the others."""
     target = chunk_bytes(size)
     groups = _groups(refs, target)
-    return (Section(at, group, target) for at, group in enumerate(itertools.chain([next(groups, [])], groups)))
+    return (
+        Section(at, group, target) for at, group in enumerate(itertools.chain([next(groups, [])], groups))
+    )
 
 
 def chunks_of(sections: Iterable[Section]) -> Iterator[RefChunk]:

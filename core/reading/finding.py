@@ -31,7 +31,9 @@ from tfshard.core.storage import File
 _VOTT_LABEL_MAP = "tf_label_map.pbtxt"
 
 
-def find(*paths: str | os.PathLike[str], indexed: bool = True, listings: Sequence[Listing] = ()) -> Collection:
+def find(
+    *paths: str | os.PathLike[str], indexed: bool = True, listings: Sequence[Listing] = ()
+) -> Collection:
     """The records at datasets, nightly roots, folders, globs and files; `name=path` names the split.
 
     Args:
@@ -49,7 +51,9 @@ def find(*paths: str | os.PathLike[str], indexed: bool = True, listings: Sequenc
             # A shell hands a glob over as single files, and these must mean what the glob would.
             loose[storage.parent(file.path), location.split].append(file)
         else:
-            parts.append(_named(_listed(location.target, indexed, known.get(location.target)), location.split))
+            parts.append(
+                _named(_listed(location.target, indexed, known.get(location.target)), location.split)
+            )
     for (root, split), repeated in loose.items():
         files = list(dict.fromkeys(repeated))
         parts.append(_named(_of_files(root, files, indexed, given=len(files) == 1), split))
@@ -81,7 +85,12 @@ def _listed(path: str, indexed: bool, listing: Listing | None) -> Collection:
                 f"{path} is not a dataset yet: the job that writes it has not finished. "
                 "Wait for it, or run its command again."
             )
-        return _of_files(root, listing.files if listing and listing.root == root else storage.walk(root), indexed, whole=True)
+        return _of_files(
+            root,
+            listing.files if listing and listing.root == root else storage.walk(root),
+            indexed,
+            whole=True,
+        )
     if not storage.is_glob(path):
         raise UsageError(f"{path} does not exist. Check the path.")
     root, files = (listing.root, listing.files) if listing else storage.glob(path)

@@ -88,7 +88,8 @@ def record_runs(file: RecordFile, guesses: Guesses) -> Iterator[RecordRun]:
         yield RecordRun(file, start, length, record, length, records)
         start, record, shared = start + length, record + count, start + length
     # Of a plain file nothing is left by now, but its manifest may still miss some records.
-    for records, reached in stream_from(file, start, record, RUN_BYTES):
+    rest = stream_from(file, start, record, RUN_BYTES) if file.shard or not start else ()
+    for records, reached in rest:
         reached = min(max(shared, reached), file.size)
         yield RecordRun(file, start, len(records.bytes), record, reached - shared, records)
         start, record, shared = start + len(records.bytes), record + len(records), reached
@@ -116,15 +117,13 @@ def guess_runs(file: RecordFile, start: int, stop: int) -> Guesses:
 def _next_record(file: RecordFile, start: int, stop: int) -> int:
     while start < stop:
         data = memoryview(storage.read(file.path, start, _SLACK + HEADER))
-        if starts_record(data):
+        if starts_record(data) or len(data) < HEADER:
             break
         start += next_start(data)
     return start
 
 
-def _records_reaching(
-    file: RecordFile, start: int, record: int, length: int | None = None
-) -> Framed:
+def _records_reaching(file: RecordFile, start: int, record: int, length: int | None = None) -> Framed:
     """The records that begin within `length` bytes from `start`; by default, before the next multiple."""
     length = min(length or RUN_BYTES - start % RUN_BYTES, file.size - start)
     data = storage.read(file.path, start, length + _SLACK)

@@ -64,13 +64,16 @@ class RangeSource(Source):
         raise NotImplementedError
 
     def index(self, listed: Listed, hints: Sequence[Any] = ()) -> Index:
+        return RangeIndex(self.opened(listed, hints))
+
+    def opened(self, listed: Listed, hints: Sequence[Any]) -> Summary[Ranges]:
         def opened(listings: Sequence[Listing]) -> Ranges:
             ranges = self.open(listings)
             for hint in hints:
                 ranges = ranges.revised(hint)
             return ranges
 
-        return RangeIndex(listed.whole().map(opened))
+        return listed.whole().map(opened)
 
 
 @dataclass(frozen=True)
@@ -123,13 +126,20 @@ def guessed(
     return (found.plus(known.flow(lambda each: [each])) if known else found).summary(_merged)
 
 
-def cuts_of(sections: Flow[Section], guesses: Summary[dict[str, Guesses]] | None) -> Flow[Cut]:
-    """On a cluster each file is cut by a worker of its own, which then has all of its cuts."""
+def cuts_of(
+    sections: Flow[Section], guesses: Summary[dict[str, Guesses]] | None, *, spread: bool = False
+) -> Flow[Cut]:
+    """On a cluster each file is cut by a worker of its own, which has all of its cuts unless they are `spread`."""
     if isinstance(sections, LocalFlow):
-        made = sections
-        return sections.workers.known(None).flow(lambda _: (c for s in items_of(made) for c in _cuts(s, {})))
+        lazily = sections.workers.known(sections)
+        return lazily.flow(lambda flow: (cut for section in items_of(flow) for cut in cuts_in(section, {})))
     assert guesses
-    return sections.spread().map(_cuts, guesses)
+    cuts = sections.spread().map(cuts_in, guesses)
+    return cuts.spread() if spread else cuts
+
+
+def cuts_in(section: Section, guesses: dict[str, Guesses]) -> Iterator[Cut]:
+    return (Cut(section.number, part, refs) for part, refs in enumerate(section.chunks(guesses)))
 
 
 def _spans(section: Section, known: Container[str] = ()) -> Iterator[tuple[Ref, int, int]]:
@@ -148,10 +158,6 @@ def _merged(parts: list[dict[str, Guesses]]) -> dict[str, Guesses]:
     for key, guesses in (pair for part in parts for pair in part.items()):
         merged.setdefault(key, {}).update(guesses)
     return merged
-
-
-def _cuts(section: Section, guesses: dict[str, Guesses]) -> Iterator[Cut]:
-    return (Cut(section.number, part, refs) for part, refs in enumerate(section.chunks(guesses)))
 
 
 def _added(parts: list[Counter[int]]) -> Counter[int]:

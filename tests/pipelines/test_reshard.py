@@ -4,9 +4,12 @@ from collections import Counter
 import pytest
 
 import tfshard
-from tests import sources
+from tests import foreign, sources
 from tests.readback import dataset_bytes, manifest_of, parse, payloads_in, payloads_of, records_of, rejects_of
+from tfshard.core import storage
+from tfshard.core.reading import portions
 from tfshard.core.records.blocks import Codec
+from tfshard.core.sources import range_source
 
 
 @pytest.fixture(scope="module")
@@ -221,3 +224,30 @@ def test_bundles_that_run_twice_change_nothing(cli, rows, tmp_path):
     cli("reshard", rows, tmp_path / "once", "--shards", 2)
     cli("reshard", rows, tmp_path / "twice", "--shards", 2, "--", "--direct_runner_bundle_repeat=1")
     assert dataset_bytes(tmp_path / "once") == dataset_bytes(tmp_path / "twice")
+
+
+def test_a_clusters_workers_find_and_cut_large_sources(rows, tmp_path, planned_by_workers, monkeypatch):
+    monkeypatch.setattr(range_source, "SPAN_BYTES", 200_000)
+    monkeypatch.setattr(portions, "RUN_BYTES", 100_000)
+    chance = random.Random(0)
+    records = [{"blob": chance.randbytes(300)} for _ in range(4000)]
+    (tmp_path / "in").mkdir()
+    foreign.write(tmp_path / "in/a.tfrecord", records[:2000])
+    foreign.write(tmp_path / "in/b.tfrecord.gz", records[2000:], "gzip")
+    tfshard.reshard([rows, tmp_path / "in"], tmp_path / "local")
+    monkeypatch.setattr("tfshard.pipelines.reshard.find_parts", None)
+    monkeypatch.setattr(storage, "walk", None)
+    tfshard.reshard([rows, tmp_path / "in"], tmp_path / "cluster", **planned_by_workers)
+    assert dataset_bytes(tmp_path / "cluster") == dataset_bytes(tmp_path / "local")
+    found = [record["blob"][0] for record in records_of(tmp_path / "cluster") if "blob" in record]
+    assert found == [record["blob"] for record in records]
+
+
+def test_convert_lists_records_once(tmp_path, monkeypatch):
+    (tmp_path / "in").mkdir()
+    foreign.numbered(tmp_path / "in", [3, 4])
+    monkeypatch.setattr(storage, "walk", None)
+    monkeypatch.setattr(storage, "glob", None)
+    for name, source in {"folder": tmp_path / "in", "glob": tmp_path / "in/train*"}.items():
+        tfshard.convert(source, tmp_path / name)
+        assert len(payloads_of(tmp_path / name)) == 7

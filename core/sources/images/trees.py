@@ -56,7 +56,9 @@ def images_in(listed: Listed, selection: Selection = IMAGES) -> Flow[TreeFiles]:
     """A kept flow. Whatever `selection` takes counts as an image."""
     roots = listed.sample.map(lambda sample: _roots(sample, selection))
     # A folder of archives is one batch, and each archive is to be listed by a worker of its own.
-    archives = listed.files.map(_archives, roots).spread().map(lambda each: _members(each[0], each[1], selection))
+    archives = (
+        listed.files.map(_archives, roots).spread().map(lambda each: _members(each[0], each[1], selection))
+    )
     return listed.files.map(functools.partial(_plain_files, selection), roots).plus(archives).kept()
 
 

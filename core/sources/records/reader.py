@@ -30,7 +30,7 @@ from tfshard.core.storage import File
 
 
 class Streamed(NamedTuple):
-    """A `run` of a file, or all of it. `features` are its manifest's, if it has one; `split` is None where it may be any."""
+    """A `run` of a file, or all of it. `features` are its manifest's; `split` is None where it may be any."""
 
     file: RecordFile
     split: str | None
@@ -86,9 +86,7 @@ class RecordReader:
         elif self.salvage and storage.stat(file.path) is None:
             faults.append(Fault(file.path, 0, 0, "the file is missing"))
         else:
-            for records in stream(
-                file, salvage=faults.append if self.salvage else None, run_bytes=RUN_BYTES
-            ):
+            for records in stream(file, salvage=faults.append if self.salvage else None, run_bytes=RUN_BYTES):
                 yield self._described(records, file, split, features)
         if file.stamp:
             storage.check_unchanged(File(file.path, file.name, file.size, file.stamp))

@@ -52,7 +52,7 @@ class Columnar(Format):
 
 
 class Parquet(Columnar):
-    """A run is a row group, or a part of one that holds its rows. The `layout` of a probe is the decoded bytes at which it ends."""
+    """A run is a row group, or holds a part of one. The `layout` of a probe is the decoded bytes at which it ends."""
 
     def runs(self, file: File) -> Iterator[Run]:
         with _opened(file, "Parquet") as stream:
@@ -80,7 +80,9 @@ class Parquet(Columnar):
         """Arrow can reach a row only by decoding all before it, so one worker does that for the others."""
         shared = 0
         for number, table in self._tables(run, wanted):
-            reached = run.share * (number - run.number + len(table)) // run.length if run.length else run.share
+            reached = (
+                run.share * (number - run.number + len(table)) // run.length if run.length else run.share
+            )
             size = max(1, decoded_bytes(table))
             yield Run(run.file, run.start, size, number, reached - shared, None, table, False)
             shared = reached

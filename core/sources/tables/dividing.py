@@ -1,6 +1,5 @@
 """What the splitter needs to know of rows: the hashes of their keys and classes, and the splits that they name."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,14 +8,11 @@ import pyarrow.compute as pc
 
 from tfshard.core.base.hashing import Hashes
 from tfshard.core.index.flow import HASH
-from tfshard.core.index.items import position_of
-from tfshard.core.index.local_flow import Workers, value_of
 from tfshard.core.index.splits import DEFAULT_SPLIT, SPLIT_NAME, Splitter
 from tfshard.core.records.batch import Assignment
 from tfshard.core.records.encoder import hash_rows
 from tfshard.core.records.nested import true_at
 from tfshard.core.records.storable import as_float64, storable_table
-from tfshard.core.sources.splitting import splitter_for
 from tfshard.core.sources.tables.column_types import as_text
 from tfshard.core.sources.tables.columns import Columns
 from tfshard.core.sources.tables.rows import Rows, shown
@@ -41,13 +37,6 @@ class Divider:
         within = pa.Array.from_buffers(pa.binary(8), len(free), [None, numbers]).cast(pa.binary())
         order = pc.binary_join_element_wise(place, within, b"")
         return pa.table({HASH: self._keys(rows), "stratum": self._strata(rows), "order": order}).filter(free)
-
-    def stratified(self, everything: Iterable[tuple[Rows, str | None]]) -> "Divider":
-        start = Workers().known(None)
-        inputs = start.flow(
-            lambda _: (self.inputs(*each, position_of(at)) for at, each in enumerate(everything))
-        )
-        return replace(self, splitter=value_of(splitter_for(self.splitter.options, start, inputs, "rows")))
 
     def _strata(self, rows: Rows) -> Hashes:
         return hash_rows(storable_table(pa.table({"key": _as_key(rows, self.columns.label)})))

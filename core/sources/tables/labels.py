@@ -1,6 +1,5 @@
 """The column that --label names: its classes, and their ids in place of its text."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -60,16 +59,30 @@ def values_of(column: pa.Array) -> pa.Array:
     return values_of(column.flatten()) if is_list(column.type) else column.drop_null()
 
 
-def words_in(columns: Iterable[pa.Array]) -> set[str] | None:
-    """The distinct labels; None if they are too many to be classes."""
-    words: set[str] = set()
-    count = 0
-    for values in map(values_of, columns):
-        words.update(values.unique().to_pylist())
-        count += len(values)
-        if len(words) > _MOST_CLASSES:
-            return None
-    return None if count >= _ENOUGH_TO_TELL and len(words) > count * 0.9 else words
+@dataclass(frozen=True)
+class Words:
+    """The `distinct` ones of `count` labels; None once they are too many to be classes."""
+
+    distinct: frozenset[str] | None = frozenset()
+    count: int = 0
+
+    @classmethod
+    def of(cls, column: pa.Array) -> "Words":
+        values = values_of(column)
+        distinct = values.unique()
+        return cls(frozenset(distinct.to_pylist()) if len(distinct) <= _MOST_CLASSES else None, len(values))
+
+    @classmethod
+    def sum(cls, parts: list["Words"]) -> "Words":
+        distinct = frozenset[str]().union(*(part.distinct or () for part in parts))
+        few = len(distinct) <= _MOST_CLASSES and all(part.distinct is not None for part in parts)
+        return cls(distinct if few else None, sum(part.count for part in parts))
+
+    @property
+    def classes(self) -> frozenset[str] | None:
+        """None if nearly every row has a label of its own."""
+        own = self.count >= _ENOUGH_TO_TELL and len(self.distinct or ()) > self.count * 0.9
+        return None if own else self.distinct
 
 
 def are_class_ids(sample: list[pa.Array]) -> bool:

@@ -75,7 +75,9 @@ class Planner:
                 yield origin_of(input)
             else:
                 guess = partial(format.guess, file) if format.enterable and not compressed else None
-                yield _ref(input, file.size, Uncut(partial(_refs, format, input, wanted, large), guess), _WHOLE)
+                yield _ref(
+                    input, file.size, Uncut(partial(_refs, format, input, wanted, large), guess), _WHOLE
+                )
             size += file.size
 
 
@@ -87,7 +89,9 @@ def _refs(format: Format, input: Input, wanted: Wanted, large: int, guesses: Gue
     for run in format.chained(input.file, guesses):
         for part in format.parts(run, wanted) if run.share > large else [run]:
             # Parts count down from the whole, so that none is taken for a row group.
-            yield _ref(input, part.share, Task(input, part), run.start if part is run else _WHOLE - part.number)
+            yield _ref(
+                input, part.share, Task(input, part), run.start if part is run else _WHOLE - part.number
+            )
 
 
 def _ref(input: Input, size: int, detail: Task | Uncut, part: int) -> Ref:

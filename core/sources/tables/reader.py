@@ -12,7 +12,7 @@ from tfshard.core.records.batch import Assignment, Batch, Inputs, Ref
 from tfshard.core.sources.tables.dividing import Divider
 from tfshard.core.sources.tables.inputs import Input
 from tfshard.core.sources.tables.rows import Rows, Run
-from tfshard.core.sources.tables.schema import Schema
+from tfshard.core.sources.tables.schema import Found, Schema
 from tfshard.core.sources.tables.shaping import Shaping
 
 # No block spans two batches, so small files share a batch in order to compress well.
@@ -60,6 +60,13 @@ class TableReader:
 
 def rows_of(schema: Schema, task: Task) -> Iterator[Rows]:
     """Raises SchemaWidened at a value that the schema cannot hold."""
+    for rows, found in rows_and_widenings(schema, task):
+        if found:
+            raise schema.start_again(found, task.input)
+        yield rows
+
+
+def rows_and_widenings(schema: Schema, task: Task) -> Iterator[tuple[Rows, Found]]:
     left = task.take
     for run in [task.run] if task.run else schema.format.runs(task.input.file):
         for rows, found in schema.read(run, task.input):
@@ -70,9 +77,7 @@ def rows_of(schema: Schema, task: Task) -> Iterator[Rows]:
                     f"{task.input.file.path} has no column in common with the other files. "
                     "Convert it apart, or give them all the same --names."
                 )
-            if found:
-                raise schema.start_again(found, task.input)
-            yield rows if left is None else rows.first(left)
+            yield rows if left is None else rows.first(left), found
             if left is not None and (left := left - rows.count) <= 0:
                 return
 

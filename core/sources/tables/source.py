@@ -1,34 +1,42 @@
 """A source of rows: its files, the kinds of its columns, its classes and its splits."""
 
+import contextlib
 import copy
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
+from functools import partial
 from typing import Any
 
-from tfshard.core.base.errors import DataError, SchemaWidened, UsageError
+import pyarrow as pa
+
+from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.base.settings import flags_of
 from tfshard.core.base.units import counted
-from tfshard.core.dataset.chunks import chunks_in_order
+from tfshard.core.dataset.chunks import Section, sections_of
 from tfshard.core.dataset.ledger import ref_id
 from tfshard.core.index.classes import Classes
-from tfshard.core.index.listing import Listing
+from tfshard.core.index.flow import Summary
+from tfshard.core.index.listing import Listed, Listing
 from tfshard.core.index.splits import Splitter
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.records.batch import Ref
 from tfshard.core.records.spool import Spool
 from tfshard.core.sources.options import DECODING, SPLIT_COLUMNS, SourceOptions, SourceSettings
-from tfshard.core.sources.range_source import Ranges, RangeSource
-from tfshard.core.sources.source import SourceInfo
+from tfshard.core.sources.range_source import RangeIndex, Ranges, RangeSource, cuts_in, cuts_of, guessed
+from tfshard.core.sources.source import Index, SourceInfo
+from tfshard.core.sources.splitting import splitter_for
 from tfshard.core.sources.tables import diagnostics, formats, labels, survey
 from tfshard.core.sources.tables.column_types import leaf_of, with_leaf
 from tfshard.core.sources.tables.columns import columns_of
 from tfshard.core.sources.tables.dividing import Divider
 from tfshard.core.sources.tables.in_memory import InMemory, as_table, is_rows
 from tfshard.core.sources.tables.inputs import Input, inputs_of, reader_name, row_files
+from tfshard.core.sources.tables.names import Misspelt
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.sources.tables.planning import Planner, origin_of
-from tfshard.core.sources.tables.reader import TableReader, rows_of
-from tfshard.core.sources.tables.rows import Format, Rows
+from tfshard.core.sources.tables.reader import TableReader
+from tfshard.core.sources.tables.rows import Format, Rows, Run
+from tfshard.core.sources.tables.scanning import Findings, Scan
 from tfshard.core.sources.tables.schema import Schema
 from tfshard.core.sources.tables.shaping import Shaping, fill_kind
 from tfshard.core.steps.step import Step
@@ -37,7 +45,17 @@ from tfshard.core.storage import File
 _ANY_TEXT = ("--encoding", "--skip-rows", "--max-record-size")
 
 
+class _BeyondSample(Exception):
+    """More rows must be read to tell whether an option is wrong."""
+
+
 class TableSource(Ranges):
+    """It is opened from a sample. It is `scanned` for as long as it has a `scan`, and at last `described`.
+
+    Attributes:
+        scans: How many it has had.
+    """
+
     def __init__(
         self,
         name: str,
@@ -61,7 +79,8 @@ class TableSource(Ranges):
             *notes,
         ]
         self._warnings = warnings
-        self._words, self._restarts = True, 0
+        self._words, self._restarts, self.scans = True, 0, 0
+        self._found = labels.Words()
         self._settle(Schema(format))
 
     def refs(self) -> Iterator[Ref]:
@@ -85,24 +104,83 @@ class TableSource(Ranges):
         source = copy.copy(self)
         source._words = self._words and hint.get("words", True)
         source._restarts += bool(hint.get("late"))
-        schema = self._schema.widened(hint)
-        source._settle(survey.learned(schema, self._planner.runs()) if source._restarts > 1 else schema)
+        source._settle(self._schema.widened(hint), survey_types=source._restarts > 1)
         return source
 
-    def _settle(self, schema: Schema) -> None:
+    def sections_to_scan(self) -> Iterator[Section]:
+        scan = self.scan
+        return sections_of(self._planner.refs(scan.schema.wanted), self._planner.size) if scan else iter(())
+
+    def scanned(self, findings: Findings) -> "TableSource":
+        if self.scan is None:
+            return self
+        source, schema = copy.copy(self), self._schema
+        source.scan, source.scans, source._found = None, self.scans + 1, findings.words
+        if findings.widenings:
+            for hint in findings.hints:
+                schema = schema.widened(hint)
+            source._settle(schema)
+            source._found = labels.Words()
+        return source
+
+    def scanned_alone(self) -> "TableSource":
+        """For when a wider type has called for yet another, and the workers have no pass left."""
+        source = self
+        while source.scan:
+            findings = Findings()
+            for each in source._scan_alone(source.scan):
+                findings = Findings.sum([findings, each]) if isinstance(each, Findings) else findings
+            source = source.scanned(findings)
+        return source
+
+    def inputs_alone(self) -> Iterator[pa.Table]:
+        scan = Scan(self._reading(self._schema), None, self._divider)
+        return (each for each in self._scan_alone(scan) if isinstance(each, pa.Table))
+
+    def _scan_alone(self, scan: Scan) -> Iterator[Findings | pa.Table]:
+        sections = sections_of(self._planner.refs(scan.schema.wanted), self._planner.size)
+        return (each for section in sections for cut in cuts_in(section, {}) for each in scan(cut))
+
+    def _settle(self, schema: Schema, *, survey_types: bool = False) -> None:
+        """Learns all that a sample can tell, and so what is left to scan for."""
         sample = survey.sample_of(schema.format, self._planner.inputs)
         schema = survey.learned(Schema(schema.format, schema.kinds, schema.cells), sample)
         everything = survey.sampled_rows(schema, sample)
         if not schema.kinds:
             schema = self._without_sample(schema, [rows for _, rows in everything])
-        warnings = survey.differing_columns(schema, everything)
-        while True:
-            schema = self._with_options(schema, sample)
-            try:
-                self._describe(schema, everything, sample, warnings)
-                return
-            except SchemaWidened as error:
-                schema = schema.widened(error.hint)  # type: ignore[arg-type]
+        self._doubts = survey.differing_columns(schema, everything)
+        self._schema = schema = self._with_options(schema, sample)
+        self._shaping, columns, splits = Shaping.of(schema), schema.columns, self._settings.splits
+        self._doubts += diagnostics.nearly_numbers(schema, everything)
+        self._doubts += diagnostics.total_rows(everything) + diagnostics.one_object(schema, everything)
+        if splits.stratify and columns.label not in columns.kept:
+            raise UsageError("--stratify needs one class for each row. Name their column with --label.")
+        self._divider = Divider(Splitter(splits, "rows"), columns)
+        label, self._label_kind = None, None
+        if columns.label in columns.kept and columns.label and self._words:
+            narrow = _narrowed(schema, columns.label)
+            label = Shaping.of(narrow)
+            sampled = survey.sampled_rows(narrow, sample)
+            seen = [label(rows).column(0).chunk(0) for _, rows in sampled if rows.count]
+            kind = "int" if columns.label in columns.buckets else leaf_of(schema.kind_of(columns.label))
+            if kind in ("text", "marker"):
+                self._label_kind, self._sorted = "words", labels.is_sorted(seen)
+                schema = schema if survey_types or splits.fits else narrow
+            elif kind in ("int", "bool") and columns.label not in columns.log1p:
+                self._label_kind = "ids" if labels.are_class_ids(seen) else "numbers"
+                self._sorted = labels.is_sorted(seen)
+        words = self._label_kind == "words"
+        scan = Scan(self._reading(schema), label if words else None, self._divider if splits.fits else None)
+        self.scan = scan if words or splits.fits or survey_types else None
+
+    def _reading(self, schema: Schema) -> Schema:
+        return replace(schema, format=schema.format.for_workers())
+
+    def _beyond_sample(self, format: Format, error: UsageError | None) -> Iterator[tuple[Input, Run]]:
+        """Where to look for the column that `error` misses, which few objects or files may have, or for any."""
+        if format.sparse or error is None:
+            return self._planner.runs()
+        return ((each, run) for each in self._planner.inputs for run in format.probes(each.file, 1000))
 
     def _without_sample(self, schema: Schema, sample: list[Rows]) -> Schema:
         if rejects := [reject for rows in sample for reject in rows.rejects]:
@@ -110,7 +188,7 @@ class TableSource(Ranges):
             raise DataError(
                 f"no row can be read as {self._name}. {place}: {rejects[0].detail}. Check --format."
             )
-        schema = survey.learned(schema, self._planner.runs())
+        schema = survey.learned(schema, self._beyond_sample(schema.format, None))
         if not schema.kinds:
             raise DataError(f"there is no record to write: {self._planner.inputs[0].file.path} has no rows.")
         return schema
@@ -120,12 +198,8 @@ class TableSource(Ranges):
         folders = {name: "empty" for each in self._planner.inputs for name, _ in each.partitions}
         try:
             columns = columns_of(folders | dict(schema.kinds), settings)
-        except UsageError:
-            # A column that few objects or files have may be in no sample.
-            heads = (
-                (each, run) for each in self._planner.inputs for run in schema.format.probes(each.file, 1000)
-            )
-            everything = survey.learned(schema, self._planner.runs() if schema.format.sparse else heads)
+        except UsageError as error:
+            everything = survey.learned(schema, self._beyond_sample(schema.format, error))
             if everything.kinds == schema.kinds:
                 raise
             return self._with_options(everything, sample)
@@ -148,76 +222,62 @@ class TableSource(Ranges):
                 schema = schema.widened({part: {name: needs}})
         return schema
 
-    def _describe(
-        self, schema: Schema, everything: list[tuple[Input, Rows]], sample: survey.Sample, warnings: list[str]
-    ) -> None:
-        settings, columns, shaping = self._settings, schema.columns, Shaping.of(schema)
-        notes = [*self._notes, survey.kinds_note(schema)]
-        warnings = [*self._warnings, *warnings, *diagnostics.nearly_numbers(schema, everything)]
-        warnings += diagnostics.total_rows(everything) + diagnostics.one_object(schema, everything)
+    def described(self, splitter: Splitter) -> "TableSource":
+        settings, schema, columns = self._settings, self._schema, self._schema.columns
+        notes, warnings = [*self._notes, survey.kinds_note(schema)], [*self._warnings, *self._doubts]
         label = columns.label and columns.stored_as(columns.label)
         classes, numbered, open_classes = Classes(), False, False
-        if columns.label in columns.kept and label and self._words:
-            narrow = self._narrowed(schema, columns.label)
-            one = Shaping.of(narrow)
-            seen = [
-                one(rows)[label].chunk(0) for _, rows in survey.sampled_rows(narrow, sample) if rows.count
-            ]
-            kind = "int" if columns.label in columns.buckets else leaf_of(schema.kind_of(columns.label))
-            if kind in ("text", "marker"):
-                words = labels.words_in(one(rows)[label].chunk(0) for rows, _ in self._scan(narrow))
-                numbered, classes = words is not None, Classes.found(words or (), settings.known_classes)
-                said = f"the ids of its {counted(len(classes), 'class', 'classes')}" if numbered else "text"
-                notes.append(f'the label "{label}" is stored as {said}')
-            elif kind in ("int", "bool") and columns.label not in columns.log1p:
-                names = [] if columns.label in columns.buckets else schema.format.class_names(columns.label)
-                classes = Classes.from_ids({name: at for at, name in reversed(list(enumerate(names)))})
-                open_classes = bool(names) or labels.are_class_ids(seen)
-            if (numbered or open_classes) and settings.splits.shuffle is None and labels.is_sorted(seen):
-                warnings.append(
-                    f'the rows are sorted by "{label}", which is bad for training. Add --shuffle.'
-                )
-        divider = self._divider(schema)
+        if self._label_kind == "words":
+            words = self._found.classes
+            numbered, classes = words is not None, Classes.found(set(words or ()), settings.known_classes)
+            said = f"the ids of its {counted(len(classes), 'class', 'classes')}" if numbered else "text"
+            notes.append(f'the label "{label}" is stored as {said}')
+        elif self._label_kind and columns.label:
+            names = [] if columns.label in columns.buckets else schema.format.class_names(columns.label)
+            classes = Classes.from_ids({name: at for at, name in reversed(list(enumerate(names)))})
+            open_classes = bool(names) or self._label_kind == "ids"
+        if (numbered or open_classes) and settings.splits.shuffle is None and self._sorted:
+            warnings.append(f'the rows are sorted by "{label}", which is bad for training. Add --shuffle.')
         stop = self._planner.stop
         resolved = schema.to_json() | ({} if self._words else {"words": False})
         resolved |= {"limit": list(astuple(stop))} if stop else {}
-        resolved |= divider.splitter.resolved
-        warnings += divider.splitter.warnings
-        self._schema, self._numbered = schema, numbered
-        self.reader = TableReader(replace(schema, format=schema.format.for_workers()), shaping, divider)
-        self.info = SourceInfo(
+        source = copy.copy(self)
+        source._numbered = numbered
+        source.reader = TableReader(self._reading(schema), self._shaping, Divider(splitter, columns))
+        source.info = SourceInfo(
             self._name,
             self._planner.size,
             schema.format.unit,
             label,
             classes,
             open_classes,
-            resolved,
+            resolved | dict(splitter.resolved),
             shuffle_records=bool(settings.splits.shuffle),
             notes=tuple(notes),
-            warnings=tuple(warnings),
+            warnings=(*warnings, *splitter.warnings),
         )
+        return source
 
-    def _divider(self, schema: Schema) -> Divider:
-        options, columns = self._settings.splits, schema.columns
-        named = {each.split for each in self._planner.inputs}
-        if options.divides(None) and not columns.split and not any(map(options.divides, named)):
-            found = ", ".join(sorted(map(str, named)))
-            raise UsageError(f"--split and --folds divide the split train, and the source has only {found}.")
-        if options.stratify and columns.label not in columns.kept:
-            raise UsageError("--stratify needs one class for each row. Name their column with --label.")
-        divider = Divider(Splitter(options, "rows"), columns)
-        return divider.stratified(self._scan(schema)) if options.fits else divider
+    def check_splits(self) -> "TableSource":
+        if not self._schema.columns.split:
+            self._settings.splits.check_divides({each.split for each in self._planner.inputs})
+        return self
 
-    def _narrowed(self, schema: Schema, name: str) -> Schema:
-        """Reads one column, and those with a declared type, since they decide which rows are rejected."""
-        only = frozenset({name, *schema.columns.opened, *schema.columns.declared}) - schema.wanted.skipped
-        return replace(schema, columns=replace(schema.columns, kept=(name,)), only=only)
 
-    def _scan(self, schema: Schema) -> Iterator[tuple[Rows, str | None]]:
-        chunks = chunks_in_order(self._planner.refs(schema.wanted), self._planner.size)
-        refs = (ref for chunk in chunks for ref in chunk.refs)
-        return ((rows, ref.detail.input.split) for ref in refs for rows in rows_of(schema, ref.detail))
+class _Glance(TableSource):
+    """Reads nothing but a sample. A name that is nearly a column's is taken for a slip, and not for a rare column."""
+
+    def _beyond_sample(self, format: Format, error: UsageError | None) -> Iterator[tuple[Input, Run]]:
+        all_headers = not format.sparse and len(self._planner.inputs) <= survey.SAMPLED_FILES
+        if isinstance(error, Misspelt) or (error and all_headers):
+            raise error
+        raise _BeyondSample
+
+
+def _narrowed(schema: Schema, name: str) -> Schema:
+    """Reads one column, and those with a declared type, since they decide which rows are rejected."""
+    only = frozenset({name, *schema.columns.opened, *schema.columns.declared}) - schema.wanted.skipped
+    return replace(schema, columns=replace(schema.columns, kept=(name,)), only=only)
 
 
 class Tables(RangeSource):
@@ -258,7 +318,44 @@ class Tables(RangeSource):
     def advice(self, flag: str) -> str:
         return "Leave it out, or give --format."
 
+    def check(self, listings: Sequence[Listing]) -> None:
+        if not all(listing.files for listing in listings):
+            return
+        settings = replace(self.settings, source=replace(self.settings.source, limit=None))
+        format, inputs = formats.FORMATS[self.format](settings.tables), inputs_of(listings, self.format)[0]
+        with contextlib.suppress(_BeyondSample):
+            glance = _Glance(self.format, format, inputs, settings, [], [])
+            if not any(listing.more for listing in listings):
+                glance.check_splits()
+
+    def index(self, listed: Listed, hints: Sequence[Any] = ()) -> Index:
+        splits = self.settings.splits
+        source: Summary[Any] = self.opened(listed, hints)
+        surveys = sum(isinstance(hint, Mapping) and bool(hint.get("late")) for hint in hints) > 1
+        # The second pass has nothing to do unless the first has widened a type, which one column hardly can.
+        passes = 2 if splits.fits or surveys else 1 if self.settings.source.label else 0
+        guesses, results = None, []
+        for number in range(1, passes + 1):
+            sections = source.flow(TableSource.sections_to_scan)
+            guesses = guesses or guessed(sections)
+            scan = source.map(lambda each: each.scan)
+            found = cuts_of(sections, guesses, spread=True).map(lambda cut, scan: scan(cut), scan)
+            found = found.kept() if splits.fits else found
+            findings = found.map(lambda each: [each] * isinstance(each, Findings)).summary(Findings.sum)
+            source = source.map(TableSource.scanned, findings)
+            results.append((number, found))
+        source = source.map(TableSource.scanned_alone)
+        scans = source.map(lambda each: each.scans)
+        inputs = source.flow(lambda each: each.inputs_alone() if splits.fits and each.scans > passes else ())
+        if splits.fits:
+            inputs = inputs.plus(*(found.map(partial(_inputs, number), scans) for number, found in results))
+        splitter = splitter_for(splits, source, inputs, "rows")
+        return RangeIndex(source.map(TableSource.described, splitter), guesses)
+
     def open(self, listings: Sequence[Listing]) -> Ranges:
+        return self._open(listings).check_splits()
+
+    def _open(self, listings: Sequence[Listing]) -> TableSource:
         format, settings = self.format, self.settings
         if all(listing.value is None for listing in listings):
             inputs, notes, warnings = inputs_of(listings, format)
@@ -283,3 +380,8 @@ class Tables(RangeSource):
         label, warnings = held.labelled(settings.source.label)
         settings = replace(settings, source=replace(settings.source, label=label))
         return TableSource(format, held, inputs, settings, [], warnings)
+
+
+def _inputs(number: int, found: Findings | pa.Table, scans: int) -> list[pa.Table]:
+    """Only those of the last pass were read as the final types."""
+    return [found] if number == scans and isinstance(found, pa.Table) else []
