@@ -85,12 +85,8 @@ def _listed(path: str, indexed: bool, listing: Listing | None) -> Collection:
                 f"{path} is not a dataset yet: the job that writes it has not finished. "
                 "Wait for it, or run its command again."
             )
-        return _of_files(
-            root,
-            listing.files if listing and listing.root == root else storage.walk(root),
-            indexed,
-            whole=True,
-        )
+        files = listing.files if listing and listing.root == root else storage.walk(root)
+        return _of_files(root, files, indexed, whole=True)
     if not storage.is_glob(path):
         raise UsageError(f"{path} does not exist. Check the path.")
     root, files = (listing.root, listing.files) if listing else storage.glob(path)

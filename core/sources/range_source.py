@@ -39,9 +39,6 @@ class Ranges(Protocol):
     def closing_steps(self) -> tuple[Step, ...]:
         return ()
 
-    def revised(self, hint: Any) -> "Ranges":
-        return self
-
     def origins(self) -> Iterator[Ref]:
         """One ref for each key, found without reading any data."""
         return self.refs()
@@ -64,16 +61,7 @@ class RangeSource(Source):
         raise NotImplementedError
 
     def index(self, listed: Listed, hints: Sequence[Any] = ()) -> Index:
-        return RangeIndex(self.opened(listed, hints))
-
-    def opened(self, listed: Listed, hints: Sequence[Any]) -> Summary[Ranges]:
-        def opened(listings: Sequence[Listing]) -> Ranges:
-            ranges = self.open(listings)
-            for hint in hints:
-                ranges = ranges.revised(hint)
-            return ranges
-
-        return listed.whole().map(opened)
+        return RangeIndex(listed.whole().map(self.open))
 
 
 @dataclass(frozen=True)

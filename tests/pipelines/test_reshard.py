@@ -236,7 +236,6 @@ def test_a_clusters_workers_find_and_cut_large_sources(rows, tmp_path, planned_b
     foreign.write(tmp_path / "in/b.tfrecord.gz", records[2000:], "gzip")
     tfshard.reshard([rows, tmp_path / "in"], tmp_path / "local")
     monkeypatch.setattr("tfshard.pipelines.reshard.find_parts", None)
-    monkeypatch.setattr(storage, "walk", None)
     tfshard.reshard([rows, tmp_path / "in"], tmp_path / "cluster", **planned_by_workers)
     assert dataset_bytes(tmp_path / "cluster") == dataset_bytes(tmp_path / "local")
     found = [record["blob"][0] for record in records_of(tmp_path / "cluster") if "blob" in record]
@@ -246,8 +245,10 @@ def test_a_clusters_workers_find_and_cut_large_sources(rows, tmp_path, planned_b
 def test_convert_lists_records_once(tmp_path, monkeypatch):
     (tmp_path / "in").mkdir()
     foreign.numbered(tmp_path / "in", [3, 4])
-    monkeypatch.setattr(storage, "walk", None)
-    monkeypatch.setattr(storage, "glob", None)
+    scanned, scan = [], storage.scan
+    monkeypatch.setattr(storage, "scan", lambda partition: scanned.append(repr(partition)) or scan(partition))
     for name, source in {"folder": tmp_path / "in", "glob": tmp_path / "in/train*"}.items():
         tfshard.convert(source, tmp_path / name)
         assert len(payloads_of(tmp_path / name)) == 7
+        assert sum(f"{tmp_path}/in'" in each for each in scanned) == 1
+        scanned.clear()

@@ -33,10 +33,13 @@ class Divider:
     def inputs(self, rows: Rows, split: str | None, place: bytes) -> pa.Table:
         """What a splitter is fitted to. `place` sorts these rows among the source's others."""
         free = self.splitter.options.divides_each(self._named(rows, split))
-        numbers = pa.py_buffer(np.arange(len(free), dtype=">u8"))
-        within = pa.Array.from_buffers(pa.binary(8), len(free), [None, numbers]).cast(pa.binary())
-        order = pc.binary_join_element_wise(place, within, b"")
-        return pa.table({HASH: self._keys(rows), "stratum": self._strata(rows), "order": order}).filter(free)
+        inputs = {HASH: self._keys(rows), "stratum": self._strata(rows)}
+        # The order would be most of what a pass keeps on disk.
+        if not (self.splitter.options.stratify and self.splitter.keys_have_one_class):
+            numbers = pa.py_buffer(np.arange(len(free), dtype=">u8"))
+            within = pa.Array.from_buffers(pa.binary(8), len(free), [None, numbers]).cast(pa.binary())
+            inputs["order"] = pc.binary_join_element_wise(place, within, b"")
+        return pa.table(inputs).filter(free)
 
     def _strata(self, rows: Rows) -> Hashes:
         return hash_rows(storable_table(pa.table({"key": _as_key(rows, self.columns.label)})))

@@ -3,8 +3,8 @@
 import contextlib
 import copy
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
-from dataclasses import astuple, replace
-from functools import partial
+from dataclasses import astuple, dataclass, replace
+from functools import partial, reduce
 from typing import Any
 
 import pyarrow as pa
@@ -15,15 +15,14 @@ from tfshard.core.base.units import counted
 from tfshard.core.dataset.chunks import Section, sections_of
 from tfshard.core.dataset.ledger import ref_id
 from tfshard.core.index.classes import Classes
-from tfshard.core.index.flow import Summary
 from tfshard.core.index.listing import Listed, Listing
 from tfshard.core.index.splits import Splitter
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.records.batch import Ref
 from tfshard.core.records.spool import Spool
 from tfshard.core.sources.options import DECODING, SPLIT_COLUMNS, SourceOptions, SourceSettings
-from tfshard.core.sources.range_source import RangeIndex, Ranges, RangeSource, cuts_in, cuts_of, guessed
-from tfshard.core.sources.source import Index, SourceInfo
+from tfshard.core.sources.range_source import RangeIndex, Ranges, cuts_in, cuts_of, guessed
+from tfshard.core.sources.source import Index, Reader, Source, SourceInfo
 from tfshard.core.sources.splitting import splitter_for
 from tfshard.core.sources.tables import diagnostics, formats, labels, survey
 from tfshard.core.sources.tables.column_types import leaf_of, with_leaf
@@ -35,7 +34,7 @@ from tfshard.core.sources.tables.names import Misspelt
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.sources.tables.planning import Planner, origin_of
 from tfshard.core.sources.tables.reader import TableReader
-from tfshard.core.sources.tables.rows import Format, Rows, Run
+from tfshard.core.sources.tables.rows import Format, Rows, Run, Wanted
 from tfshard.core.sources.tables.scanning import Findings, Scan
 from tfshard.core.sources.tables.schema import Schema
 from tfshard.core.sources.tables.shaping import Shaping, fill_kind
@@ -49,7 +48,30 @@ class _BeyondSample(Exception):
     """More rows must be read to tell whether an option is wrong."""
 
 
-class TableSource(Ranges):
+@dataclass
+class TableRanges(Ranges):
+    planner: Planner
+    info: SourceInfo
+    reader: Reader
+    wanted: Wanted
+    numbered: bool
+
+    def refs(self) -> Iterator[Ref]:
+        return self.planner.refs(self.wanted)
+
+    def origins(self) -> Iterator[Ref]:
+        return map(origin_of, self.planner.inputs)
+
+    def refs_of(self, ids: Container[int]) -> Iterator[Ref]:
+        chosen = (each for each in self.planner.inputs if ref_id(origin_of(each)) in ids)
+        return self.planner.refs(self.wanted, chosen)
+
+    @property
+    def closing_steps(self) -> tuple[Step, ...]:
+        return (labels.NumberLabels(self.info.label or "", self.info.classes),) if self.numbered else ()
+
+
+class TableSource:
     """It is opened from a sample. It is `scanned` for as long as it has a `scan`, and at last `described`.
 
     Attributes:
@@ -82,20 +104,6 @@ class TableSource(Ranges):
         self._words, self._restarts, self.scans = True, 0, 0
         self._found = labels.Words()
         self._settle(Schema(format))
-
-    def refs(self) -> Iterator[Ref]:
-        return self._planner.refs(self._schema.wanted)
-
-    def origins(self) -> Iterator[Ref]:
-        return map(origin_of, self._planner.inputs)
-
-    def refs_of(self, ids: Container[int]) -> Iterator[Ref]:
-        chosen = (each for each in self._planner.inputs if ref_id(origin_of(each)) in ids)
-        return self._planner.refs(self._schema.wanted, chosen)
-
-    @property
-    def closing_steps(self) -> tuple[Step, ...]:
-        return (labels.NumberLabels(self.info.label or "", self.info.classes),) if self._numbered else ()
 
     def revised(self, hint: Any) -> "TableSource":
         """A second wrong guess is the last: all rows are then looked at, which is far quicker than a run."""
@@ -222,7 +230,7 @@ class TableSource(Ranges):
                 schema = schema.widened({part: {name: needs}})
         return schema
 
-    def described(self, splitter: Splitter) -> "TableSource":
+    def described(self, splitter: Splitter) -> Ranges:
         settings, schema, columns = self._settings, self._schema, self._schema.columns
         notes, warnings = [*self._notes, survey.kinds_note(schema)], [*self._warnings, *self._doubts]
         label = columns.label and columns.stored_as(columns.label)
@@ -241,10 +249,7 @@ class TableSource(Ranges):
         stop = self._planner.stop
         resolved = schema.to_json() | ({} if self._words else {"words": False})
         resolved |= {"limit": list(astuple(stop))} if stop else {}
-        source = copy.copy(self)
-        source._numbered = numbered
-        source.reader = TableReader(self._reading(schema), self._shaping, Divider(splitter, columns))
-        source.info = SourceInfo(
+        info = SourceInfo(
             self._name,
             self._planner.size,
             schema.format.unit,
@@ -256,7 +261,8 @@ class TableSource(Ranges):
             notes=tuple(notes),
             warnings=(*warnings, *splitter.warnings),
         )
-        return source
+        reader = TableReader(self._reading(schema), self._shaping, Divider(splitter, columns))
+        return TableRanges(self._planner, info, reader, schema.wanted, numbered)
 
     def check_splits(self) -> "TableSource":
         if not self._schema.columns.split:
@@ -267,9 +273,15 @@ class TableSource(Ranges):
 class _Glance(TableSource):
     """Reads nothing but a sample. A name that is nearly a column's is taken for a slip, and not for a rare column."""
 
+    def __init__(self, *arguments: Any, all_files: bool) -> None:
+        self._all_files = all_files
+        super().__init__(*arguments)
+        if all_files:
+            self.check_splits()
+
     def _beyond_sample(self, format: Format, error: UsageError | None) -> Iterator[tuple[Input, Run]]:
-        all_headers = not format.sparse and len(self._planner.inputs) <= survey.SAMPLED_FILES
-        if isinstance(error, Misspelt) or (error and all_headers):
+        few = self._all_files and len(self._planner.inputs) <= survey.SAMPLED_FILES
+        if isinstance(error, Misspelt) or (error and few and not format.sparse):
             raise error
         raise _BeyondSample
 
@@ -280,7 +292,7 @@ def _narrowed(schema: Schema, name: str) -> Schema:
     return replace(schema, columns=replace(schema.columns, kept=(name,)), only=only)
 
 
-class Tables(RangeSource):
+class Tables(Source):
     formats = tuple(formats.FORMATS)
 
     @classmethod
@@ -323,14 +335,15 @@ class Tables(RangeSource):
             return
         settings = replace(self.settings, source=replace(self.settings.source, limit=None))
         format, inputs = formats.FORMATS[self.format](settings.tables), inputs_of(listings, self.format)[0]
+        all_files = not any(listing.more for listing in listings)
         with contextlib.suppress(_BeyondSample):
-            glance = _Glance(self.format, format, inputs, settings, [], [])
-            if not any(listing.more for listing in listings):
-                glance.check_splits()
+            _Glance(self.format, format, inputs, settings, [], [], all_files=all_files)
 
     def index(self, listed: Listed, hints: Sequence[Any] = ()) -> Index:
         splits = self.settings.splits
-        source: Summary[Any] = self.opened(listed, hints)
+        source = listed.whole().map(
+            lambda each: reduce(TableSource.revised, hints, self._open(each).check_splits())
+        )
         surveys = sum(isinstance(hint, Mapping) and bool(hint.get("late")) for hint in hints) > 1
         # The second pass has nothing to do unless the first has widened a type, which one column hardly can.
         passes = 2 if splits.fits or surveys else 1 if self.settings.source.label else 0
@@ -351,9 +364,6 @@ class Tables(RangeSource):
             inputs = inputs.plus(*(found.map(partial(_inputs, number), scans) for number, found in results))
         splitter = splitter_for(splits, source, inputs, "rows")
         return RangeIndex(source.map(TableSource.described, splitter), guesses)
-
-    def open(self, listings: Sequence[Listing]) -> Ranges:
-        return self._open(listings).check_splits()
 
     def _open(self, listings: Sequence[Listing]) -> TableSource:
         format, settings = self.format, self.settings

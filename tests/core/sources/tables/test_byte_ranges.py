@@ -9,9 +9,15 @@ import random
 import pyarrow as pa
 import pytest
 
+from tfshard.core import storage
 from tfshard.core.base.errors import DataError
 from tfshard.core.jobs.planning import open_source
 from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.sources.tables.byte_ranges import data_of
+from tfshard.core.sources.tables.delimited import Delimited
+from tfshard.core.sources.tables.lines import Lines
+from tfshard.core.sources.tables.options import TableOptions
+from tfshard.core.sources.tables.rows import Wanted
 
 PACKERS = {
     ".gz": gzip.compress,
@@ -83,7 +89,7 @@ def test_refs_that_travel_read_the_same_and_carry_only_what_cannot_be_read_again
     runs_of(9000)
     (tmp_path / name).write_bytes(gzip.compress(NUMBERS) if name.endswith("gz") else NUMBERS)
     source = open_source(Recipe.of({"source": tmp_path / name}))
-    packed = [pickle.dumps(ref) for ref in pickle.loads(pickle.dumps(source)).refs()]
+    packed = [pickle.dumps(ref) for ref in source.refs()]
     assert len(packed) > 4
     assert (sum(map(len, packed)) > len(NUMBERS)) == name.endswith("gz")
     batches = pickle.loads(pickle.dumps(source.reader))([pickle.loads(each) for each in packed])
@@ -112,8 +118,47 @@ def test_a_limit_counts_inputs_whether_or_not_they_are_rejected(read, runs_of, l
 def test_a_file_that_changes_under_the_job_stops_it(tmp_path, runs_of):
     runs_of(2000)
     (tmp_path / "t.csv").write_bytes(NUMBERS)
-    refs = open_source(Recipe.of({"source": tmp_path / "t.csv"})).refs()
-    next(refs)
+    runs = Delimited(TableOptions()).runs(storage.stat(str(tmp_path / "t.csv")))
+    next(runs)
     (tmp_path / "t.csv").write_bytes(NUMBERS[:-100])
     with pytest.raises(DataError, match="changed"):
-        list(refs)
+        list(runs)
+
+
+def guessed(format, file, span):
+    return {
+        start: run
+        for at in range(0, file.size, span)
+        for start, run in format.guess(file, at, at + span).items()
+    }
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_cuts_that_were_guessed_apart_are_those_of_one_reader(tmp_path, runs_of, seed):
+    chance = random.Random(seed)
+    pieces = ['"', ",", "\n", "x,y", "\r\n", '""', "\r", ',"a\nb,c\r\nd\n",', '\n"\n', "plain" * 4]
+    text = "a,b\n" + "".join(chance.choices(pieces, [chance.random() for _ in pieces], k=500))
+    (tmp_path / "t").write_bytes(text.encode(chance.choice(["utf-8", "utf-8-sig"])))
+    file = storage.stat(str(tmp_path / "t"))
+    format = (Delimited if seed % 4 else Lines)(TableOptions(delimiter=",", header=True, skip_rows=0))
+    for size in (1, chance.randrange(2, 20), chance.randrange(20, 300)):
+        runs_of(size)
+        guesses = guessed(format, file, chance.randrange(60, 600))
+        alone, chained = list(format.runs(file)), list(format.chained(file, guesses))
+        assert chained == alone
+        assert [bytes(data_of(run)) for run in chained] == [bytes(run.data) for run in alone]
+        assert any(run.data is None for run in chained)
+
+
+def test_a_span_that_begins_inside_a_quoted_cell_is_mended_and_no_other_is_read_again(tmp_path, runs_of):
+    runs_of(1000)
+    rows = [b'%d,"one\ntwo"\n' % n for n in range(1000)]
+    rows[500] = b'500,"' + b"1,2\n" * 1500 + b'"\n'
+    (tmp_path / "t.csv").write_bytes(b"n,s\n" + b"".join(rows))
+    format, file = Delimited(TableOptions()), storage.stat(str(tmp_path / "t.csv"))
+    guesses = guessed(format, file, 2000)
+    chained = list(format.chained(file, guesses))
+    assert guesses.keys() - {run.start for run in chained}
+    assert sum(run.data is not None for run in chained) == 1
+    numbers = [number for run in chained for rows in format.read(run, Wanted()) for number in rows.numbers]
+    assert numbers == [2 + 2 * n + 1499 * (n > 500) for n in range(1000)]
