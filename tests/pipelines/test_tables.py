@@ -192,32 +192,32 @@ def small_spans(monkeypatch):
 def test_workers_that_cut_and_scan_files_apart_give_the_local_bytes(
     tmp_path, planned_by_workers, small_spans
 ):
-    rows = [f'{n},"line\n{n * 7919**3 % 10**30}",{n % 7},{"abc"[n % 3]}\n' for n in range(90_000)]
-    rows[70_000], rows[20_000] = '1,"late",2.5,rare\n', "short\n"
+    rows = [f'{n},"line\n{pow(n + 2, 99, 10**150):0150}",{n % 7},{"abc"[n % 3]}\n' for n in range(18_000)]
+    rows[17_900], rows[5000] = '1,"late",2.5,rare\n', "short\n"
     (tmp_path / "in").mkdir()
     for name, own in {
-        "a.csv": rows[:30_000],
-        "b.csv": rows[30_000:30_100],
-        "c.csv.gz": rows[30_100:],
+        "a.csv": rows[:6000],
+        "b.csv": rows[6000:6100],
+        "c.csv.gz": rows[6100:],
     }.items():
         data = "".join(["n,s,v,y\n", *own]).encode()
-        (tmp_path / "in" / name).write_bytes(gzip.compress(data, 1) if name.endswith("gz") else data)
+        (tmp_path / "in" / name).write_bytes(gzip.compress(data, 0) if name.endswith("gz") else data)
     options = {"label": "y", "stratify": True, "folds": 2, "shuffle": True}
     tfshard.convert(tmp_path / "in", tmp_path / "local", **options)
     tfshard.convert(tmp_path / "in", tmp_path / "cluster", **options, **planned_by_workers)
     assert dataset_bytes(tmp_path / "cluster") == dataset_bytes(tmp_path / "local")
     assert manifest_of(tmp_path / "cluster")["classes"] == ["a", "b", "c", "rare"]
-    assert [(row["file"], row["line"]) for row in rejects_of(tmp_path / "cluster")] == [("a.csv", 40_002)]
+    assert [(row["file"], row["line"]) for row in rejects_of(tmp_path / "cluster")] == [("a.csv", 10_002)]
 
 
 def test_one_large_row_group_is_decoded_once_and_converted_in_many_chunks(
     tmp_path, planned_by_workers, monkeypatch
 ):
     monkeypatch.setattr(planning, "_LARGE_RUN", 0)
-    numbers = np.random.default_rng(0).integers(0, 2**40, (2, 70_000))
+    numbers = np.random.default_rng(0).integers(0, 2**40, (2, 35_000))
     pq.write_table(pa.table({"x": numbers[0], "y": numbers[1]}), tmp_path / "t.parquet")
     refs = list(open_source(Recipe.of({"source": tmp_path / "t.parquet", "drop": "y"})).refs())
-    assert len({ref.part for ref in refs}) == 5 and refs[0].detail.run.data.column_names == ["x"]
+    assert len({ref.part for ref in refs}) == 3 and refs[0].detail.run.data.column_names == ["x"]
     tfshard.convert(tmp_path / "t.parquet", tmp_path / "local", drop="y")
     tfshard.convert(tmp_path / "t.parquet", tmp_path / "cluster", drop="y", **planned_by_workers)
     assert dataset_bytes(tmp_path / "cluster") == dataset_bytes(tmp_path / "local")

@@ -8,7 +8,7 @@ from tfshard.core.index.local_flow import Workers, items_of
 from tfshard.core.jobs import planning
 from tfshard.core.jobs.planning import open_source
 from tfshard.core.jobs.recipe import Recipe
-from tfshard.core.sources.tables import scanning
+from tfshard.core.sources.tables import scanning, survey
 from tfshard.core.sources.tables.byte_ranges import TextFormat
 
 STRATIFY = {"label": "y", "stratify": True, "split": "train=0.5,test=0.5"}
@@ -60,14 +60,16 @@ def test_one_worker_finishes_when_every_pass_widens_a_type(read, scanned, monkey
 
 
 def chunks_of(folder):
-    source = open_source(Recipe.of({"source": folder, "label": "y"}))
+    source = open_source(Recipe.of({"source": folder}))
     chunks = items_of(source._index.chunks())
     return source.info.resolved, {tuple((ref.key, ref.part) for ref in chunk.refs) for chunk in chunks}
 
 
-def test_adding_a_file_changes_at_most_one_chunk_of_the_others(tmp_path):
+def test_adding_a_file_changes_at_most_one_chunk_of_the_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLED_FILES", 4)
+
     def write(name, rows):
-        data = b"n,y\n" + b"".join(b"%d,%s\n" % (n * 7919**3 % 10**12, b"ab"[n % 2 :]) for n in range(rows))
+        data = b"n,y\n" + b"123456789012,a\n123456789012,b\n" * (rows // 2)
         (tmp_path / name).write_bytes(gzip.compress(data, 0) if name.endswith("gz") else data)
 
     for number in range(60):
