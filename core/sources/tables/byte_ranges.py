@@ -146,11 +146,11 @@ class TextFormat(Format):
         while not last:
             if start in guesses:
                 data, (end, lines) = None, guesses[start]
-                last = layout.text.start + start + end == file.size
             else:
                 target = size - (start - layout.skipped) % size
                 data, lines, last = self._rows(layout, window, start, target, number)
                 end = len(data)
+            last = last or (layout.seekable and layout.text.start + start + end == file.size)
             reached = file.size if last else min(max(shared, window.reached(start + end)), file.size)
             yield Run(file, start, end, number, reached - shared, layout, data, layout.seekable), lines
             start, number, shared = start + end, number + lines, reached
