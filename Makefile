@@ -5,7 +5,7 @@ OFFLINE := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"'
 FLINK := .venv/servers/flink
 KERNELS := $(shell find core -name '*.pyx' -o -name '*.h')
 
-.PHONY: fuzz setup demo reference test test-slow test-crashes test-install test-lowest test-flink test-dataflow lint types lock
+.PHONY: fuzz setup demo reference test test-slow test-crashes test-install test-lowest test-flink test-contract test-dataflow lint types lock
 
 setup: .venv/built
 
@@ -37,6 +37,9 @@ $(FLINK)/fetched: tests/flink/pom.xml
 # Beam's Java servers listen on every interface, whichever host they are told.
 test-flink: setup $(FLINK)/fetched
 	$(OFFLINE) $(BIN)/pytest --quiet tests/flink
+
+test-contract: setup $(FLINK)/fetched
+	EVERY_FORMAT=1 $(OFFLINE) $(BIN)/pytest --quiet tests/flink/test_contract.py
 
 # Google's clients must have nothing to reach but the stand-ins.
 test-dataflow: setup

@@ -45,13 +45,7 @@ class Flink:
 
     @property
     def options(self):
-        return [
-            # Keeps the workers from stage to stage, which halves the time of a job this short.
-            "--environment_cache_millis=10000",
-            *("--runner=FlinkRunner", f"--job_endpoint={self.endpoint}"),
-            *("--parallelism=2", "--sdk_worker_parallelism=2"),
-            *("--environment_type=EXTERNAL", f"--environment_config={self.pool.endpoint}"),
-        ]
+        return job_server.options_for(self.endpoint, self.pool)
 
     def jobs(self):
         """Those of this test."""

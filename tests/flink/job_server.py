@@ -102,3 +102,13 @@ class WorkerPool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
         if worker := self.started.get(request.worker_id):
             worker.kill()
         return beam_fn_api_pb2.StopWorkerResponse()
+
+
+def options_for(endpoint, pool):
+    return [
+        # Keeps the workers from stage to stage, which halves the time of a job this short.
+        "--environment_cache_millis=10000",
+        *("--runner=FlinkRunner", f"--job_endpoint={endpoint}"),
+        *("--parallelism=2", "--sdk_worker_parallelism=2"),
+        *("--environment_type=EXTERNAL", f"--environment_config={pool.endpoint}"),
+    ]
