@@ -78,6 +78,9 @@ def _stored(
     for pattern in (groups, own if own != _WHOLE_PATH else None):
         if has_names and pattern and _EXPRESSION.search(pattern):
             return None, pattern
+    # And an expression on this source's file names may find what the dataset has in its own column.
+    if own and own != groups and _EXPRESSION.search(groups):
+        return _stored(own, own, manifest, path)
     raise UsageError(
         f'{path} did not store "{groups}", so --split-like cannot tell where its groups are.'
         f"{nearest(groups, manifest.features)} Name a column that both have with --group-by, or convert it again."
