@@ -18,13 +18,11 @@ _LOAD = "import json, sys; json.load(open(sys.argv[1]))"
 # All that a job does before its workers have every chunk: list, parse, find, check, number, order and cut.
 _PLAN = """
 import sys
-from tfshard.core.jobs.job import branch_of, work_of
-from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.jobs.planning import open_source
+from tfshard.core.jobs.recipe import Recipe
 
 recipe = Recipe.of({"source": sys.argv[1], "masks": sys.argv[2] == "masks"})
-plan = branch_of(open_source(recipe), recipe, work_of(recipe, "unused")).plan
-print(sum(len(chunk.refs) for chunk in plan.chunks()))
+print(sum(1 for _ in open_source(recipe).refs()))
 """
 
 

@@ -166,11 +166,11 @@ def _group_by_pattern(items: Sequence[Item], pattern: str, counts: Counts) -> No
     sound = [item for item in items if not item.problem]
     counts.add_each("matched against", ((item.name or item.key).rpartition("/")[2] for item in sound))
     for item in sound:
-        item.group = group_in(item.name or "", expression)
-        if item.group is None:
+        if (group := group_in(item.name or "", expression)) is None:
             item.reject(Rejected("no group", f"--group-by {pattern} does not match its name"))
         else:
-            counts.add("literal group" if item.group == pattern else "group")
+            item.group = group
+            counts.add("literal group" if group == pattern else "group")
 
 
 def _with_unique_keys(rows: pa.Table, options: SplitOptions, keying: Keying) -> tuple[pa.Table, Census]:

@@ -56,6 +56,14 @@ class Counts:
         self.examples[kind] = sorted([*self.examples.get(kind, ()), *examples])[:_SHOWN]
 
 
+@dataclass
+class Remarks:
+    """Lines for the summary."""
+
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
 def some_of(names: list[str], count: int | None = None) -> str:
     """The first few of `count` names."""
     return ", ".join(map(storable_text, names[:_SHOWN])) + ", ..." * ((count or len(names)) > _SHOWN)

@@ -178,6 +178,11 @@ def glance_at(place: Listing, skip: Sequence[str] = ()) -> Listing:
     return listing if complete else replace(listing, more=listing.more + 1)
 
 
+def sample_rank(path: str) -> int:
+    """A sample has the files of the lowest ranks, so one of names that is drawn alike finds its files there."""
+    return zlib.crc32(path.rpartition("/")[2].partition(".")[0].encode("utf-8", "surrogateescape"))
+
+
 def _scanned(task: Any) -> Iterator[FileBatch | More[Any]]:
     if isinstance(task, FileBatch):
         yield task
@@ -203,8 +208,8 @@ def _batch(source: int, pattern: re.Pattern[str] | None, files: list[File]) -> F
 def _sampled(batch: FileBatch) -> list[dict[int, _Sample]]:
     spread, rare = [], defaultdict(list)
     for file in batch.files:
-        stem, _, extension = file.name.rpartition("/")[2].partition(".")
-        spread.append((zlib.crc32(stem.encode("utf-8", "surrogateescape")), file.name, file))
+        extension = file.name.rpartition("/")[2].partition(".")[2]
+        spread.append((sample_rank(file.name), file.name, file))
         if (kind := extension.rpartition(".")[2].lower()).isalpha():
             rare[kind].append(file)
     return [{batch.source: _trimmed(_Sample(len(batch.files), len(batch.hidden), spread, rare))}]

@@ -121,14 +121,19 @@ def with_files(
         yield keyed([secrets.randbits(64)], [(part,)]), asked
 
     asked = parts.map(asking).spread()
-    folders = asked.map(lambda pair: [_folders(pair[1])]).grouped().map(_to_list, listed.places)
-    files = folders.expand(_scanned).plus(listed.files.map(_listed_files)).map(_by_key)
+    files = files_in(asked.map(lambda pair: [pair[1].keys() - {ANYWHERE}]), listed).map(_by_key)
     if anywhere:
         files = files.plus(anywhere.map(lambda each: _by_key(each, ANYWHERE)))
     answers = files.plus(asked.map(_questions)).grouped().map(_answers).kept()
     both = asked.map(lambda pair: [pair[0]]).plus(answers.map(lambda pair: [pair[0]]))
     unwanted = answers.map(lambda pair: [pair[1]]).grouped().map(_beside_wanted).summary(Counts.sum)
     return both.grouped().map(_reunited), unwanted
+
+
+def files_in(folders: Flow[set[str]], listed: Listed) -> Flow[list[File]]:
+    """The files directly in these folders, and all of `listed`, each under the last part of its name."""
+    unlisted = folders.map(lambda own: [keyed(hash_texts(own), own)]).grouped().map(_to_list, listed.places)
+    return unlisted.expand(_scanned).plus(listed.files.map(_listed_files))
 
 
 def normal(path: str) -> str:
@@ -165,11 +170,6 @@ def _called(name: str, files: Iterable[File]) -> list[File]:
 
 def _in_its_folder(file: File) -> File:
     return replace(file, name=file_name(file.name)) if "/" in file.name else file
-
-
-def _folders(asked: _Asked) -> pa.Table:
-    folders = asked.keys() - {ANYWHERE}
-    return keyed(hash_texts(folders), folders)
 
 
 def _to_list(table: pa.Table, places: list[Listing]) -> Iterator[Any]:

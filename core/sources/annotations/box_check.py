@@ -1,16 +1,19 @@
 """Tests a stated box format against a sample, because boxes in the wrong one would only look damaged."""
 
 import typing
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfshard.core.base.errors import DataError, Rejected, UsageError
+from tfshard.core.index.counts import Remarks
+from tfshard.core.index.listing import sample_rank
 from tfshard.core.media.image.picture import open_picture
 from tfshard.core.sources.annotations.boxes import Boxes, in_wrong_unit, is_relative, to_corners
-from tfshard.core.sources.annotations.entries import Document, Entry, Remarks
+from tfshard.core.sources.annotations.entries import Document, Entry, Samples, lowest
 from tfshard.core.sources.annotations.files import contents
 from tfshard.core.sources.annotations.frames import frame_of
 from tfshard.core.sources.annotations.options import BoxFormat
@@ -19,6 +22,7 @@ from tfshard.core.sources.options import SourceSettings
 FORMATS: tuple[BoxFormat, ...] = typing.get_args(BoxFormat)
 
 _SAMPLE_IMAGES = 64
+_SAMPLED_DOCUMENTS = 32
 # Boxes in the right format stick out or are reversed now and then. In the wrong one a fifth or more do.
 _SUSPECT_SHARE = 0.15
 _FITTING_SHARE = 0.02
@@ -62,10 +66,25 @@ class _Sample:
         return [each for each in FORMATS if self.suits(each, _FITTING_SHARE)]
 
 
-def check_box_format(document: Document, settings: SourceSettings, remarks: Remarks) -> BoxFormat:
+def sample_of(entries: Iterable[Entry]) -> Samples:
+    """For each document, some entries that have boxes."""
+    ranked = defaultdict(list)
+    for entry in entries:
+        if entry.file and len(entry.packed) > 2 and not entry.problem and entry.document < _SAMPLED_DOCUMENTS:
+            ranked[entry.document].append((sample_rank(entry.name), entry.position, entry))
+    return merged_samples([ranked])
+
+
+def merged_samples(parts: Iterable[Samples]) -> Samples:
+    return lowest(_SAMPLE_IMAGES, parts)
+
+
+def check_box_format(
+    document: Document, entries: Iterable[Entry], settings: SourceSettings, remarks: Remarks
+) -> BoxFormat:
     """The document's box format, once it is known and its boxes do not speak against it."""
     box_format = settings.detection.box_format or document.box_format
-    boxed = _some_boxes(document.entries)
+    boxed = _boxes_of(entries)
     if box_format is None:
         sample = _Sample.of(boxed, _real_sizes(boxed, settings))
         fitting = sample.fitting() if len(sample.values) else []
@@ -101,12 +120,11 @@ def _judge(sample: _Sample, box_format: BoxFormat, path: str, remarks: Remarks) 
     remarks.warnings.append(f"{message} They were repaired; check them with tfshard report.")
 
 
-def _some_boxes(entries: Sequence[Entry]) -> list[tuple[Entry, Boxes]]:
-    usable = [entry for entry in entries if entry.file and len(entry.packed) > 2 and not entry.problem]
+def _boxes_of(entries: Iterable[Entry]) -> list[tuple[Entry, Boxes]]:
     boxed = []
-    for entry in usable[:: len(usable) // _SAMPLE_IMAGES + 1]:
+    for entry in sorted(entries, key=lambda entry: entry.position):
         try:
-            boxes = [thing.bbox for thing in entry.things() if thing.bbox and len(thing.bbox) == 4]
+            boxes = [each.bbox for each in entry.annotations() if each.bbox and len(each.bbox) == 4]
         except Rejected:
             continue
         values = np.array(boxes, np.float64).reshape(-1, 4)

@@ -1,108 +1,216 @@
 """Rows that each hold an image with all its boxes, or one box of an image."""
 
 import ast
+import functools
+import heapq
 import os
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from tfshard.core.base.errors import DataError, Rejected
-from tfshard.core.index.listing import Listing
-from tfshard.core.index.split_names import DATA_FILES
+from tfshard.core.base.hashing import hash_texts
+from tfshard.core.index.counts import Counts, Remarks
+from tfshard.core.index.grouping import keyed, values_by_hash
+from tfshard.core.index.items import position_of
+from tfshard.core.index.listing import Listed
+from tfshard.core.index.numbering import Declared
 from tfshard.core.sources.annotations.entries import (
     BAD_ANNOTATION,
     Annotation,
     Document,
+    Entries,
     Entry,
-    Remarks,
+    Scan,
     pack,
     stated_size,
 )
-from tfshard.core.sources.annotations.extras import sort_extras
+from tfshard.core.sources.annotations.extras import with_typed_extras
+from tfshard.core.sources.annotations.files import lines_in
+from tfshard.core.sources.annotations.image_finder import with_images
 from tfshard.core.sources.annotations.keys import Keys, keys_of
-from tfshard.core.sources.annotations.locator import Locator
-from tfshard.core.sources.annotations.names import stem
-from tfshard.core.sources.annotations.rows import Rows, rows_of
+from tfshard.core.sources.annotations.rows import Rows, Table, rows_of
 from tfshard.core.sources.options import SourceSettings
 
 Row = dict[str, Any]
+_Numbered = tuple[int, Sequence[Any], Any]
+"""A row's number, its cells, and what decides its split in place of one of them."""
 
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,17}")
+_FIRST_ROWS = 1000
 
 
-def read_documents(
-    listings: Sequence[Listing], settings: SourceSettings, locator: Locator, remarks: Remarks
-) -> list[Document]:
-    tables = [(listing, rows) for listing in listings for rows in rows_of(listing, settings, remarks)]
-    documents = []
-    counts: list[int] = []
-    for listing, rows in tables:
-        if not rows.numbers:
-            raise DataError(f"{rows.path} has no rows that can be read. Check the source.")
-        document = _read(rows, settings, counts)
-        named = (
-            DATA_FILES.split_in(rows.file.name)
-            if rows.file and (len(tables) > 1 or "/" in rows.file.name)
-            else None
+@dataclass
+class _Seen:
+    """Of one table's rows.
+
+    Attributes:
+        columns: Where each first occurs, for their order.
+        lists: For each column, the first row that has a list in it.
+        first: The numbers of the first rows.
+    """
+
+    columns: dict[str, tuple[int, int]] = field(default_factory=dict)
+    filled: set[str] = field(default_factory=set)
+    lists: dict[str, int] = field(default_factory=dict)
+    first: list[int] = field(default_factory=list)
+    broken: list[int | None] = field(default_factory=list)
+
+
+class _Plan(NamedTuple):
+    """How to read one table. `of_boxes` and `of_images` are the columns that play no role."""
+
+    table: Table
+    columns: list[str]
+    keys: Keys
+    by_box: bool
+    of_boxes: list[str]
+    of_images: list[str]
+    split_key: str
+
+
+def scan(listed: Listed, settings: SourceSettings) -> Scan:
+    rows, tables = rows_of(listed, settings)
+    seen = rows.map(_seen).summary(_merged)
+    plans = tables.map(lambda own, seen: [_plan(t, seen.get(at), settings) for at, t in enumerate(own)], seen)
+    boxes = rows.map(_by_image, plans).plus(plans.flow(_on_broken_lines, seen)).grouped()
+    entries = rows.map(_single_rows, plans).plus(boxes.map(_grouped_rows, plans))
+    homes = tables.map(lambda own: [each.home for each in own])
+    entries, notes = with_typed_extras(with_images(entries, homes, listed, settings))
+    return entries, plans.map(lambda own, notes: functools.partial(_documents, own, notes), notes)
+
+
+def _seen(rows: Rows) -> Iterator[dict[int, _Seen]]:
+    seen = _Seen(first=list(rows.numbers[:_FIRST_ROWS]), broken=list(rows.broken))
+    for at, (name, cells) in enumerate(rows.columns.items() if rows.numbers else ()):
+        seen.columns[name] = rows.numbers[0], at
+        if any(cell is not None for cell in cells):
+            seen.filled.add(name)
+        lists = (
+            n for n, cell in zip(seen.first, cells, strict=False) if isinstance(_parsed(cell), list | tuple)
         )
-        for entry in document.entries:
-            entry.split = listing.split or named
-        subsets = [stem(rows.path).removesuffix("_labels")] if rows.file else []
-        folders = locator.folders_near(rows.folder, subsets) if rows.file else [locator.root or rows.folder]
-        locator.locate(document.entries, folders, rows.path)
-        documents.append(document)
-    if all(_INTEGER.fullmatch(name) for document in documents for name in document.used):
-        for document in documents:
-            document.unnamed = True
-            document.classes = {name: int(name) for name in sorted(document.used, key=int)}
-    sort_extras([entry for document in documents for entry in document.entries], counts, remarks)
-    return documents
+        if number := next(lists, None):
+            seen.lists[name] = number
+    yield {rows.document: seen}
 
 
-def _read(rows: Rows, settings: SourceSettings, counts: list[int]) -> Document:
-    """Appends each entry's number of objects to `counts`."""
-    keys = keys_of(rows.columns, settings, rows.path)
-    document = Document(rows.path, keys.box_format, unit=rows.unit)
-    extras = [name for name in rows.columns if name not in keys.taken]
-    by_box = _one_box_a_row(rows, keys)
-    splitting = {settings.splits.split_column, settings.splits.key, settings.splits.group_by}
-    filled = [name for name in extras if any(value is not None for value in rows.columns[name])]
-    of_boxes = [name for name in filled if by_box and name not in splitting]
-    of_images = [name for name in filled if name not in of_boxes]
-    for members in _rows_by_image(rows, keys) if by_box else ([at] for at in range(len(rows.numbers))):
-        group = [{name: values[at] for name, values in rows.columns.items()} for at in members]
-        entry = Entry("", rows.path, number=rows.numbers[members[0]])
-        things: list[Annotation] = []
-        boxed: list[Row] = []
-        try:
-            entry.name = _path(group[0][keys.of["image_path"]])
-            for at, row in zip(members, group, strict=True):
-                entry.number = rows.numbers[at]
-                found = _things(row, keys)
-                things += found
-                boxed += [row] * len(found)
-            entry.number = rows.numbers[members[0]]
-            if by_box and entry.name in rows.on_broken_lines:
-                line = rows.on_broken_lines[entry.name]
-                raise ValueError(f"{entry.name} would lack the box on line {line}, which cannot be read")
-            _describe(entry, group, keys, of_images)
-        except ValueError as error:
-            entry.problem, things, boxed = Rejected(BAD_ANNOTATION, str(error)), [], []
-        if shortest := rows.hashed_as.get(settings.splits.key or settings.splits.group_by or ""):
-            entry.hashed_as = None if (value := shortest[members[0]]) is None else str(value)
-        entry.packed = pack(things)
-        entry.columns = {name: [row[name] for row in boxed] for name in of_boxes} or None
-        for thing in things:
-            document.used.add(thing.label)
-            document.keypoints = max(document.keypoints, len(thing.keypoints or ()) // 3)
-        document.entries.append(entry)
-        counts.append(len(things))
+def _merged(parts: list[dict[int, _Seen]]) -> dict[int, _Seen]:
+    merged: dict[int, _Seen] = {}
+    for document, seen in (pair for part in parts for pair in part.items()):
+        total = merged.setdefault(document, _Seen())
+        total.columns |= {name: min(at, total.columns.get(name, at)) for name, at in seen.columns.items()}
+        total.lists |= {name: min(at, total.lists.get(name, at)) for name, at in seen.lists.items()}
+        total.first = heapq.nsmallest(_FIRST_ROWS, total.first + seen.first)
+        total.filled |= seen.filled
+        total.broken += seen.broken
+    return merged
+
+
+def _plan(table: Table, seen: _Seen | None, settings: SourceSettings) -> _Plan:
+    if not (seen and seen.first):
+        raise DataError(f"{table.path} has no rows that can be read. Check the source.")
+    columns, splits = sorted(seen.columns, key=seen.columns.__getitem__), settings.splits
+    keys = keys_of(columns, settings, table.path)
+    # A row for each box has a single class in it, where a row for each image has a list.
+    by_box = seen.lists.get(keys.of["class_ids"]) not in seen.first
+    extras = [name for name in columns if name not in keys.taken and name in seen.filled]
+    splitting = splits.split_column, splits.key, splits.group_by
+    of_boxes = [name for name in extras if by_box and name not in splitting]
+    of_images = [name for name in extras if name not in of_boxes]
+    return _Plan(table, columns, keys, by_box, of_boxes, of_images, splits.key or splits.group_by or "")
+
+
+def _numbered(rows: Rows, plan: _Plan) -> list[_Numbered]:
+    nothing = [None] * len(rows.numbers)
+    cells = zip(*(rows.columns.get(name, nothing) for name in plan.columns), strict=True)
+    return list(zip(rows.numbers, cells, rows.hashed_as.get(plan.split_key, nothing), strict=True))
+
+
+def _single_rows(rows: Rows, plans: Sequence[_Plan]) -> Iterator[Entries]:
+    batch, document, plan = Entries(), rows.document, plans[rows.document]
+    for row in () if plan.by_box else _numbered(rows, plan):
+        _add_entry(batch, document, plan, [row], None)
     for number, why in rows.broken.items():
-        document.entries.append(Entry("", rows.path, number=number, problem=why))
-        counts.append(0)
-    return document
+        entry = Entry("", plan.table.path, document, position_of(document, 1, number or 0), number=number)
+        entry.split, entry.problem = plan.table.split, why
+        batch.entries.append(entry)
+    yield batch
+
+
+def _by_image(rows: Rows, plans: Sequence[_Plan]) -> Iterator[pa.Table]:
+    document, plan = rows.document, plans[rows.document]
+    if plan.by_box:
+        at, groups = plan.columns.index(plan.keys.of["image_path"]), defaultdict(list)
+        for row in _numbered(rows, plan):
+            groups[f"{document} {row[0]}" if row[1][at] is None else f"{document}/{row[1][at]!s}"].append(row)
+        yield keyed(hash_texts(groups), ((document, group) for group in groups.values()))
+
+
+def _on_broken_lines(plans: Sequence[_Plan], seen: dict[int, _Seen]) -> Iterator[pa.Table]:
+    """Whatever may be a cell of such a line. The delimiter is not known here, so every usual one cuts."""
+    for document, (table, _, _, by_box, *_) in enumerate(plans):
+        broken = set(seen[document].broken)
+        for lines in (
+            lines_in(table.file) if table.file and table.unit == "line" and by_box and broken else ()
+        ):
+            cells = {
+                f"{document}/{cell.strip()}": number
+                for number, line in lines
+                if number in broken
+                for cell in (*re.split(r'[,;|\t"]', line), *line.split('"'), *line.split())
+            }
+            yield keyed(hash_texts(cells), cells.values())
+
+
+def _grouped_rows(table: pa.Table, plans: Sequence[_Plan]) -> Iterator[Entries]:
+    batch = Entries()
+    for values in values_by_hash(table):
+        if parts := [value for value in values if isinstance(value, tuple)]:
+            document, rows = parts[0][0], sorted((r for _, own in parts for r in own), key=lambda row: row[0])
+            broken = max((value for value in values if isinstance(value, int)), default=None)
+            _add_entry(batch, document, plans[document], rows, broken)
+    yield batch
+
+
+def _add_entry(
+    batch: Entries, document: int, plan: _Plan, rows: Sequence[_Numbered], broken: int | None
+) -> None:
+    """`broken` is a line that cannot be read, and that names the same image."""
+    (first, _, hashed_as), keys = rows[0], plan.keys
+    group = [dict(zip(plan.columns, cells, strict=True)) for _, cells, _ in rows]
+    entry = Entry("", plan.table.path, document, position_of(document, 0, first), number=first)
+    annotations: list[Annotation] = []
+    boxed: list[Row] = []
+    try:
+        entry.name = _path(group[0][keys.of["image_path"]])
+        for (entry.number, _, _), row in zip(rows, group, strict=True):
+            found = _annotations(row, keys)
+            annotations += found
+            boxed += [row] * len(found)
+        entry.number = first
+        if broken:
+            raise ValueError(f"{entry.name} would lack the box on line {broken}, which cannot be read")
+        _describe(entry, group, keys, plan.of_images)
+    except ValueError as error:
+        entry.problem, annotations, boxed = Rejected(BAD_ANNOTATION, str(error)), [], []
+    entry.split, entry.hashed_as = plan.table.split, None if hashed_as is None else str(hashed_as)
+    entry.packed = pack(annotations)
+    entry.columns = {name: [row[name] for row in boxed] for name in plan.of_boxes} or None
+    batch.count_objects(annotations)
+    batch.entries.append(entry)
+
+
+def _documents(plans: Sequence[_Plan], notes: list[str], counts: Counts, remarks: Remarks) -> list[Document]:
+    remarks.notes += [note for plan in plans for note in plan.table.notes] + notes
+    used, classes = counts.of("used"), Declared()
+    if all(map(_INTEGER.fullmatch, used)):
+        classes = Declared({name: int(name) for name in sorted(used, key=int)}, unnamed=True)
+    return [Document(plan.table.path, plan.keys.box_format, classes, plan.table.unit) for plan in plans]
 
 
 def _describe(entry: Entry, group: Sequence[Row], keys: Keys, extras: Sequence[str]) -> None:
@@ -118,20 +226,7 @@ def _describe(entry: Entry, group: Sequence[Row], keys: Keys, extras: Sequence[s
     entry.features = {name: first[name] for name in extras if first[name] is not None} or None
 
 
-def _one_box_a_row(rows: Rows, keys: Keys) -> bool:
-    """A row for each box has a single class in it, where a row for each image has a list."""
-    labels = [_parsed(label) for label in rows.columns[keys.of["class_ids"]][:1000]]
-    return not any(isinstance(label, list | tuple) for label in labels)
-
-
-def _rows_by_image(rows: Rows, keys: Keys) -> list[list[int]]:
-    groups: dict[Any, list[int]] = {}
-    for at, path in enumerate(rows.columns[keys.of["image_path"]]):
-        groups.setdefault(at if path is None else str(path), []).append(at)
-    return list(groups.values())
-
-
-def _things(row: Row, keys: Keys) -> list[Annotation]:
+def _annotations(row: Row, keys: Keys) -> list[Annotation]:
     labels = _parsed(row[keys.of["class_ids"]])
     cells = [_parsed(row[key]) for key in keys.boxes]
     listed = isinstance(labels, list | tuple)
@@ -142,11 +237,11 @@ def _things(row: Row, keys: Keys) -> list[Annotation]:
         labels = [labels] * len(boxes)
     if len(labels) != len(boxes):
         raise ValueError(f"{len(boxes)} boxes, and {len(labels)} classes for them")
-    things = [Annotation(_label(label), box) for label, box in zip(labels, boxes, strict=True)]
-    if things and "keypoints" in keys.of and (points := _parsed(row[keys.of["keypoints"]])):
-        for thing, flat in zip(things, _keypoints(points, len(things)), strict=True):
-            thing.keypoints = flat
-    return things
+    annotations = [Annotation(_label(label), box) for label, box in zip(labels, boxes, strict=True)]
+    if annotations and "keypoints" in keys.of and (points := _parsed(row[keys.of["keypoints"]])):
+        for annotation, flat in zip(annotations, _keypoints(points, len(annotations)), strict=True):
+            annotation.keypoints = flat
+    return annotations
 
 
 def _boxes(cells: list[Any]) -> list[list[float]]:

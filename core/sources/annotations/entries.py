@@ -1,11 +1,18 @@
 """What every annotation format is parsed into."""
 
+import heapq
+import pickle
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
 from tfshard.core.base.errors import Rejected
+from tfshard.core.index.counts import Counts, Remarks
+from tfshard.core.index.flow import Flow, Summary
+from tfshard.core.index.numbering import Declared
 from tfshard.core.sources.annotations.options import BoxFormat
 from tfshard.core.storage import File
 
@@ -31,7 +38,7 @@ class Annotation(msgspec.Struct, omit_defaults=True, gc=False):
     segmentation: list[list[float] | float] | RunLengths | None = None
 
 
-_THINGS = msgspec.json.Decoder(list[Annotation], strict=False)
+_ANNOTATIONS = msgspec.json.Decoder(list[Annotation], strict=False)
 pack = msgspec.json.Encoder().encode
 
 
@@ -41,11 +48,13 @@ class Entry(msgspec.Struct, gc=False):
     Attributes:
         name: The image's name, with no absolute path.
         origin: The file that annotates it.
-        packed: Its things as JSON, which is small to hold, quick to hash, and parsed only by a worker.
+        document: The number of its `Document`.
+        position: As in `Item`.
+        packed: Its annotations as JSON, which is small to hold, quick to hash, and parsed when it is read.
         size: The width and height that the annotation states.
         number: Its line or row in `origin`.
-        features: More features of the record.
-        columns: More features with one value for each thing.
+        features: More features of the record, until they are in `extras`.
+        columns: More features with one value for each object, until they are in `extras`.
         repairs: What was tolerated while parsing it.
         problem: Why it is rejected, if that is known already.
         hashed_as: What decides its split in place of its group, where that is a JSON number as it was written.
@@ -53,6 +62,8 @@ class Entry(msgspec.Struct, gc=False):
 
     name: str
     origin: str
+    document: int
+    position: bytes
     packed: bytes = b"[]"
     size: tuple[int, int] | None = None
     source_id: int | str | None = None
@@ -61,55 +72,79 @@ class Entry(msgspec.Struct, gc=False):
     number: int | None = None
     features: dict[str, Any] | None = None
     columns: dict[str, Any] | None = None
+    extras: bytes = b""
     repairs: tuple[str, ...] = ()
     problem: Rejected | None = None
     hashed_as: str | None = None
 
-    def things(self) -> list[Annotation]:
+    def annotations(self) -> list[Annotation]:
         try:
-            return _THINGS.decode(self.packed)
+            return _ANNOTATIONS.decode(self.packed)
         except msgspec.DecodeError as error:
             raise Rejected(BAD_ANNOTATION, str(error)) from None
 
     def labels(self) -> set[str]:
-        """Empty if its things cannot be parsed."""
+        """Empty if its annotations cannot be parsed."""
         try:
-            return {thing.label for thing in self.things()}
+            return {annotation.label for annotation in self.annotations()}
         except Rejected:
             return set()
 
+    def pack_extras(self) -> None:
+        """Call it where the values were made: these bytes are in the fingerprint, and travel could change them."""
+        if self.features or self.columns:
+            self.extras, self.columns = pickle.dumps((self.features, self.columns), 4), None
+
+    def unpacked_extras(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        features, columns = pickle.loads(self.extras) if self.extras else (None, None)
+        return features or {}, columns or {}
+
 
 @dataclass
+class Entries:
+    """A few thousand at most. Every format counts, by value, the labels that are `used` and the `keypoints`."""
+
+    entries: list[Entry] = field(default_factory=list)
+    counts: Counts = field(default_factory=Counts)
+
+    def count_objects(self, annotations: Iterable[Annotation]) -> None:
+        for annotation in annotations:
+            self.counts.add(("used", annotation.label))
+            if annotation.keypoints:
+                self.counts.add(("keypoints", len(annotation.keypoints) // 3))
+
+
+@dataclass(frozen=True)
 class Document:
-    """The entries of one annotation file, or of one folder of them.
+    """One annotation file, or one folder of them.
 
     Attributes:
         path: What to call it in a message.
-        classes: The id that it gives to each name, in its order. Empty if it has only names.
-        used: The names that its things have.
-        unnamed: Its classes are bare numbers, and a name is only that number as text.
-        from_zero: It counts classes from 0, whichever of them occur.
-        keypoints: The most that any thing has.
-        unit: What the entries' numbers count.
+        unit: What its entries' numbers count.
     """
 
     path: str
     box_format: BoxFormat | None
-    entries: list[Entry] = field(default_factory=list)
-    classes: dict[str, int] = field(default_factory=dict)
-    used: set[str] = field(default_factory=set)
-    unnamed: bool = False
-    from_zero: bool = False
-    keypoints: int = 0
+    classes: Declared = field(default_factory=Declared)
     unit: str = "line"
 
 
-@dataclass
-class Remarks:
-    """Lines for the summary, gathered while a source is opened."""
+Describe = Callable[[Counts, Remarks], list[Document]]
+"""Is given the sum of the entries' counts. It pickles, adds the format's own remarks, and may refuse the source."""
+Scan = tuple[Flow[Entries], Summary[Describe]]
+"""What each format's `scan` gives."""
 
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+Samples = dict[Any, list[tuple[int, bytes, Any]]]
+"""For each key, some values, each after its rank and its position."""
+
+
+def lowest(count: int, parts: Iterable[Samples]) -> Samples:
+    """The values of the lowest ranks, which are the same however they were batched."""
+    merged: Samples = defaultdict(list)
+    for part in parts:
+        for key, values in part.items():
+            merged[key] += values
+    return {key: heapq.nsmallest(count, values, lambda value: value[:2]) for key, values in merged.items()}
 
 
 def stated_size(width: Any, height: Any) -> tuple[int, int] | None:

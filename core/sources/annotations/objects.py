@@ -1,4 +1,4 @@
-"""From an entry's things, as they were written, to the objects of its picture."""
+"""From an entry's annotations, as they were written, to the objects of its picture."""
 
 import difflib
 import posixpath
@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfshard.core.base.errors import Rejected
+from tfshard.core.index.numbering import Numbering
 from tfshard.core.media.image.objects import Objects
 from tfshard.core.sources.annotations.boxes import Boxes, in_wrong_unit, is_relative, repair, to_corners
 from tfshard.core.sources.annotations.entries import BAD_ANNOTATION, Annotation, Entry
 from tfshard.core.sources.annotations.masks import box_around, mask_of, outline_of
-from tfshard.core.sources.annotations.numbering import Numbering
 from tfshard.core.sources.annotations.options import BoxFormat
 
 UNKNOWN_LABEL = "label not in the label map"
@@ -48,24 +48,24 @@ class ObjectMaker:
             raise Rejected(why.reason, f"{why.detail} (in {posixpath.basename(entry.origin)})") from None
 
     def _objects(self, entry: Entry, size: Size, repairs: Counter[str]) -> Objects:
-        things = entry.things()
-        names = [self._class_of(thing.label) for thing in things]
+        annotations = entry.annotations()
+        names = [self._class_of(each.label) for each in annotations]
         scale = size if is_relative(self.box_format) and self.format != "coco" else (1, 1)
-        boxes, kept = repair(self._corners(things, size, scale), size, repairs)
+        boxes, kept = repair(self._corners(annotations, size, scale), size, repairs)
         columns: dict[str, NDArray[Any]] = {
             "class/label": np.array([self.numbering.classes.id_of[name] for name in names], np.int64),
             "class/text": np.array(names, object),
         }
         if self.format == "coco":
-            areas = np.array([thing.area for thing in things], np.float64)
+            areas = np.array([each.area for each in annotations], np.float64)
             columns["area"] = np.where(np.isnan(areas), (boxes[:, 2:] - boxes[:, :2]).prod(axis=1), areas)
-            columns["is_crowd"] = np.array([bool(thing.iscrowd) for thing in things], np.int64)
-        things = [thing for thing, keep in zip(things, kept, strict=True) if keep]
+            columns["is_crowd"] = np.array([bool(each.iscrowd) for each in annotations], np.int64)
+        annotations = [each for each, keep in zip(annotations, kept, strict=True) if keep]
         return Objects(
             boxes[kept],
-            {name: column[kept] for name, column in ((entry.columns or {}) | columns).items()},
-            self._keypoints(things, scale) if self.keypoints else None,
-            _masks(things, size, scale, repairs) if self.masks else None,
+            {name: column[kept] for name, column in (entry.unpacked_extras()[1] | columns).items()},
+            self._keypoints(annotations, scale) if self.keypoints else None,
+            _masks(annotations, size, scale, repairs) if self.masks else None,
         )
 
     def _class_of(self, label: str) -> str:
@@ -80,11 +80,11 @@ class ObjectMaker:
             raise Rejected(UNKNOWN_LABEL, f'"{label}" is not in the label map; {hint}')
         return class_of[label]
 
-    def _corners(self, things: Sequence[Annotation], size: Size, scale: Size) -> Boxes:
-        boxed = np.array([bool(thing.bbox) for thing in things], bool)
-        if any(len(thing.bbox) != 4 if thing.bbox else not thing.segmentation for thing in things):
+    def _corners(self, annotations: Sequence[Annotation], size: Size, scale: Size) -> Boxes:
+        boxed = np.array([bool(each.bbox) for each in annotations], bool)
+        if any(len(each.bbox) != 4 if each.bbox else not each.segmentation for each in annotations):
             raise Rejected(BAD_ANNOTATION, "an object has neither a box of four numbers nor a polygon")
-        values = np.array([thing.bbox for thing in things if thing.bbox], np.float64).reshape(-1, 4)
+        values = np.array([each.bbox for each in annotations if each.bbox], np.float64).reshape(-1, 4)
         if not np.isfinite(values).all():
             raise Rejected(BAD_ANNOTATION, "a box has a coordinate that is not a number")
         if len(values) and in_wrong_unit(values, self.box_format).all():
@@ -92,27 +92,29 @@ class ObjectMaker:
             raise Rejected(
                 WRONG_UNIT, f"{values[0].tolist()} looks {unit}, and the source's are {self.box_format}"
             )
-        corners = np.empty((len(things), 4))
+        corners = np.empty((len(annotations), 4))
         corners[boxed] = to_corners(values, self.box_format, size)
         for at in np.flatnonzero(~boxed).tolist():
-            corners[at] = box_around(outline_of(things[at].segmentation or [], scale), size)
+            corners[at] = box_around(outline_of(annotations[at].segmentation or [], scale), size)
         return corners
 
-    def _keypoints(self, things: Sequence[Annotation], scale: Size) -> NDArray[np.float64]:
-        points = np.zeros((len(things), self.keypoints, 3))
-        for row, thing in zip(points, things, strict=True):
-            flat = np.array(thing.keypoints or (), np.float64)
+    def _keypoints(self, annotations: Sequence[Annotation], scale: Size) -> NDArray[np.float64]:
+        points = np.zeros((len(annotations), self.keypoints, 3))
+        for row, each in zip(points, annotations, strict=True):
+            flat = np.array(each.keypoints or (), np.float64)
             if len(flat) % 3 or not np.isfinite(flat).all():
                 raise Rejected(BAD_ANNOTATION, "an object's keypoints are not x, y and visibility for each")
             row[: len(flat) // 3] = flat.reshape(-1, 3) * (*scale, 1)
         return points
 
 
-def _masks(things: Sequence[Annotation], size: Size, scale: Size, repairs: Counter[str]) -> NDArray[np.uint8]:
-    masks = np.zeros((len(things), size[1], size[0]), np.uint8)
-    for mask, thing in zip(masks, things, strict=True):
-        if thing.segmentation:
-            mask[:] = mask_of(outline_of(thing.segmentation, scale), size)
+def _masks(
+    annotations: Sequence[Annotation], size: Size, scale: Size, repairs: Counter[str]
+) -> NDArray[np.uint8]:
+    masks = np.zeros((len(annotations), size[1], size[0]), np.uint8)
+    for mask, each in zip(masks, annotations, strict=True):
+        if each.segmentation:
+            mask[:] = mask_of(outline_of(each.segmentation, scale), size)
         else:
             repairs[EMPTY_MASK] += 1
     return masks

@@ -50,7 +50,7 @@ class AnnotationReader:
         repairs.update(frame.repairs if len(objects.boxes) else ())
         picture = replace(picture.with_objects(objects, frame.stored), repairs=tuple(repairs.elements()))
         own = {"image": picture, "image/filename": storable_text(entry.name)}
-        features = entry.features or {}
+        features = entry.unpacked_extras()[0]
         # An extra key called `image` would take the picture's place.
         extras = {"image/original" if name == "image" else name: value for name, value in features.items()}
         return extras | own | _ids(entry)

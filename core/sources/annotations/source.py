@@ -1,53 +1,60 @@
-"""A detection source: its documents, numbered, split and put in order."""
+"""Detection annotations as a kind of source: each format's entries become the items of the index."""
 
 import contextlib
-import gc
+import functools
 import hashlib
 import importlib
-import pickle
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from tfshard.core.base.errors import DataError, UsageError
-from tfshard.core.base.hashing import digest, shuffled_order
+import msgspec
+
+from tfshard.core.base.errors import DataError, Rejected, UsageError, nearest
+from tfshard.core.base.hashing import digest
 from tfshard.core.base.settings import flags_of
+from tfshard.core.index.census import Census, Keying
+from tfshard.core.index.counts import Counts, Remarks
+from tfshard.core.index.flow import Flow, Summary
+from tfshard.core.index.items import Item, Scanned, position_of
 from tfshard.core.index.label_map import LABEL_MAP, read_label_map, to_pbtxt
-from tfshard.core.index.listing import Listing
+from tfshard.core.index.listing import Listed, Listing
+from tfshard.core.index.numbering import number_classes
+from tfshard.core.index.splits import SPLIT_NAME, SplitOptions, group_in
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.records.batch import Ref
-from tfshard.core.sources.annotations import formats
-from tfshard.core.sources.annotations.box_check import check_box_format
-from tfshard.core.sources.annotations.entries import Document, Entry, Remarks
-from tfshard.core.sources.annotations.files import unzipped
-from tfshard.core.sources.annotations.locator import Locator
-from tfshard.core.sources.annotations.numbering import number_classes
+from tfshard.core.sources.annotations import detect
+from tfshard.core.sources.annotations.box_check import check_box_format, merged_samples, sample_of
+from tfshard.core.sources.annotations.entries import Describe, Entries, Entry, Samples, Scan
+from tfshard.core.sources.annotations.files import unzipped, with_zips_as_folders
+from tfshard.core.sources.annotations.image_finder import check_found, root_of
 from tfshard.core.sources.annotations.objects import ObjectMaker
 from tfshard.core.sources.annotations.options import DetectionOptions
 from tfshard.core.sources.annotations.reader import AnnotationReader
-from tfshard.core.sources.annotations.splitting import assign_splits
 from tfshard.core.sources.annotations.trainers import reader_settings
 from tfshard.core.sources.images.batching import Footprint
 from tfshard.core.sources.images.names import has_image_name
+from tfshard.core.sources.item_source import Findings, ItemSource, RefMaker
 from tfshard.core.sources.options import SPLIT_COLUMNS, SourceSettings
-from tfshard.core.sources.range_source import Ranges, RangeSource
-from tfshard.core.sources.source import SourceInfo
+from tfshard.core.sources.source import Contents, SourceInfo
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.steps.image.chain import StorePictures
-from tfshard.core.steps.step import Step
-from tfshard.core.storage import File
 from tfshard.core.storage.parts import why_shadowed
 
 LABEL = "image/object/class/label"
 
-_PARSERS = {"coco": "coco", "voc": "voc", "yolo": "yolo", "boxes": "box_rows"}
+# Every source's detection imports this module, so a format's own is imported only when it is read.
+_MODULES = {"coco": "coco", "voc": "voc", "yolo": "yolo", "boxes": "box_rows"}
 
 
-class Annotations(RangeSource):
-    formats = formats.FORMATS
+class Annotations(ItemSource):
+    formats = detect.FORMATS
+    keying = Keying(repeat_mark="//", objects=True)
 
     @classmethod
     def detect(cls, listings: Sequence[Listing], settings: SourceSettings) -> str | None:
-        return formats.detect(listings, settings)
+        return detect.detect(listings, settings)
 
     @property
     def description(self) -> str:
@@ -59,127 +66,163 @@ class Annotations(RangeSource):
         tables = ["--annotation-keys", "--label", *TableOptions.DIALECT]
         return {*flags, *own.get(self.format, tables), *SPLIT_COLUMNS, "--root", "--limit", "--classes"}
 
-    def open(self, listings: Sequence[Listing]) -> Ranges:
+    def check(self, listings: Sequence[Listing]) -> None:
         if self.format != "boxes" and any(listing.value is not None for listing in listings):
             raise UsageError(
                 f"--format {self.format} is read from files. For data in memory use --format boxes."
             )
-        return AnnotationSource(self.format, list(map(unzipped, listings)), self.settings)
+        root_of(self.settings)
+        if self.settings.detection.label_map:
+            read_label_map(self.settings.detection.label_map)
+
+    def scan(self, listed: Listed) -> tuple[Flow[Scanned], Summary[Findings]]:
+        def checked(places: list[Listing]) -> list[Listing]:
+            self.check(places)
+            return places
+
+        listed = Listed(listed.places.map(checked), listed.files, listed.sample)
+        module = importlib.import_module(f"{__package__}.{_MODULES[self.format]}")
+        scan: Scan = module.scan(with_zips_as_folders(listed), self.settings)
+        entries = scan[0].kept()
+        survey = entries.map(_surveyed).summary(
+            lambda parts: (Counts.sum([part[0] for part in parts]), merged_samples(part[1] for part in parts))
+        )
+        findings = survey.map(functools.partial(_findings, self.format, self.settings), scan[1])
+        items = entries.map(functools.partial(_items, self.settings.splits), findings)
+        return items.plus(listed.places.flow(_shadowed)), findings
 
 
-class AnnotationSource(Ranges):
-    def __init__(self, format: str, listings: Sequence[Listing], settings: SourceSettings) -> None:
-        options, remarks = settings.detection, Remarks()
-        label_map = read_label_map(options.label_map) if options.label_map else None
-        parser = importlib.import_module(f"{__package__}.{_PARSERS[format]}")
-        with _collector_paused():
-            documents = parser.read_documents(
-                listings, settings, Locator(listings, settings.source.root), remarks
-            )
-            box_formats = {check_box_format(document, settings, remarks) for document in documents}
-            self._keys, self._entries = _in_order(documents, settings, remarks)
-        for file in (file for listing in listings for file in listing.shadowed if _is_input(file)):
-            self._keys.append(f"{file.name}//earlier {len(self._keys)}")
-            self._entries.append(
-                Entry(file.name, file.path, split=self._entries[0].split, problem=why_shadowed(file))
-            )
-        if len(box_formats) > 1:
-            raise UsageError("the sources write their boxes in different ways. Convert them apart.")
-        numbering = number_classes(documents, label_map, settings.known_classes, remarks)
-        keypoints = max(document.keypoints for document in documents)
-        maker = ObjectMaker(format, box_formats.pop(), numbering, keypoints, options.masks)
-        self._pictures = settings.pictures
-        footprint = Footprint.of(settings.steps, settings.pictures)
-        self.reader = AnnotationReader(settings.pictures, options.box_frame, maker, footprint)
-        meanings = {label: numbering.class_of.get(label) for each in documents for label in each.used}
-        self._remapped = {label: name for label, name in meanings.items() if label != name}
-        splits = {str(entry.split) for entry in self._entries}
-        found = f"{format} annotations, with boxes as {maker.box_format}"
-        self.info = SourceInfo(
-            format,
-            size=sum(map(_size, self._entries)),
-            unit=documents[0].unit,
-            label=LABEL,
-            classes=numbering.classes,
-            resolved={"box_format": maker.box_format, "keypoints": keypoints},
-            files={LABEL_MAP: to_pbtxt(numbering.classes)},
+@dataclass(frozen=True)
+class _Findings:
+    """`renamed` is what a label map makes of the labels that it renames or lacks."""
+
+    settings: SourceSettings
+    columns: Collection[str]
+    maker: ObjectMaker
+    renamed: Mapping[str, str | None]
+    unit: str
+    remarks: Remarks
+
+    def shuffles(self, census: Census) -> bool:
+        return True
+
+    def open(self, census: Census, splits: Sequence[str]) -> tuple[Contents, RefMaker]:
+        settings, maker, classes = self.settings, self.maker, self.maker.numbering.classes
+        info = SourceInfo(
+            maker.format,
+            0,
+            self.unit,
+            LABEL,
+            classes,
+            resolved={"box_format": maker.box_format, "keypoints": maker.keypoints},
+            files={LABEL_MAP: to_pbtxt(classes)},
             notes=(
-                found,
-                *dict.fromkeys(remarks.notes),
-                *reader_settings(settings, numbering.classes, splits),
+                f"{maker.format} annotations, with boxes as {maker.box_format}",
+                *dict.fromkeys(self.remarks.notes),
+                *reader_settings(settings, classes, splits),
             ),
-            warnings=tuple(dict.fromkeys(remarks.warnings)),
+            warnings=tuple(dict.fromkeys(self.remarks.warnings)),
+        )
+        footprint = Footprint.of(settings.steps, settings.pictures)
+        reader = AnnotationReader(settings.pictures, settings.detection.box_frame, maker, footprint)
+        return Contents(info, reader, (StorePictures(settings.pictures),)), functools.partial(
+            _ref, self.renamed
         )
 
-    def refs(self) -> Iterator[Ref]:
-        for key, entry in zip(self._keys, self._entries, strict=True):
-            in_table = entry.number is not None and "/" in entry.origin
-            named = entry.file.path if entry.file and not (entry.problem or in_table) else entry.origin
-            yield Ref(key, self._fingerprint(entry), _size(entry), named, entry)
 
-    @property
-    def closing_steps(self) -> tuple[Step, ...]:
-        return (StorePictures(self._pictures),)
-
-    def _fingerprint(self, entry: Entry) -> str:
-        image = entry.file.fingerprint if entry.file else ""
-        facts = f"{image}|{entry.split}|{entry.size}|{entry.source_id}|{entry.name}|{entry.problem}"
-        fingerprint = hashlib.blake2b(entry.packed, digest_size=12)
-        fingerprint.update(facts.encode("utf-8", "surrogatepass"))
-        if entry.features or entry.columns:
-            fingerprint.update(pickle.dumps((entry.features, entry.columns), 4))
-        if self._remapped and (labels := sorted(entry.labels() & self._remapped.keys())):
-            # What a label map renames or lacks, which the entry itself does not show.
-            fingerprint.update(digest([self._remapped[label] for label in labels]).encode())
-        return fingerprint.hexdigest()
+def _surveyed(batch: Entries) -> Iterator[tuple[Counts, Samples]]:
+    counts = Counts.sum([batch.counts])
+    counts.add("entries", len(batch.entries))
+    counts.numbers.update(("column", name) for entry in batch.entries for name in entry.features or ())
+    yield counts, sample_of(batch.entries)
 
 
-def _in_order(
-    documents: Sequence[Document], settings: SourceSettings, remarks: Remarks
-) -> tuple[list[str], list[Entry]]:
-    entries = [entry for document in documents for entry in document.entries]
-    if not entries:
+def _findings(
+    format: str, settings: SourceSettings, survey: tuple[Counts, Samples], describe: Describe
+) -> Findings:
+    counts, remarks, options = Counts.sum([survey[0]]), Remarks(), settings.detection
+    documents = describe(counts, remarks)
+    check_found([document.path for document in documents], counts)
+    box_formats = {
+        check_box_format(document, [entry for *_, entry in survey[1].get(at, ())], settings, remarks)
+        for at, document in enumerate(documents)
+    }
+    if not counts["entries"]:
         raise DataError(f"{documents[0].path} annotates no images. Check the source.")
-    keys = _unique_keys(entries)
-    order = (
-        range(len(entries))
-        if settings.splits.shuffle is False
-        else shuffled_order(keys, settings.splits.seed).tolist()
-    )
-    order = order[: settings.source.limit]
-    chosen = [entries[at] for at in order]
-    assign_splits(chosen, settings.splits, remarks)
-    return [keys[at] for at in order], chosen
+    columns = sorted(counts.of("column"))
+    for column in (settings.splits.split_column, settings.splits.key):
+        if column and column not in columns:
+            raise UsageError(
+                f'the annotations have no extra key "{column}" to split by.{nearest(column, columns)}'
+            )
+    if len(box_formats) > 1:
+        raise UsageError("the sources write their boxes in different ways. Convert them apart.")
+    used, label_map = set(counts.of("used")), read_label_map(options.label_map) if options.label_map else None
+    declared = [document.classes for document in documents]
+    numbering = number_classes(declared, used, label_map, settings.known_classes, remarks)
+    keypoints = max(counts.of("keypoints"), default=0)
+    maker = ObjectMaker(format, box_formats.pop(), numbering, keypoints, options.masks)
+    renamed = {label: name for label in used if (name := numbering.class_of.get(label)) != label}
+    return _Findings(settings, columns, maker, renamed, documents[0].unit, remarks)
 
 
-def _unique_keys(entries: Sequence[Entry]) -> list[str]:
-    keys = [
-        f"{entry.split}/{entry.name}" if entry.split else entry.name or f"row {entry.number}"
-        for entry in entries
-    ]
-    if len(set(keys)) < len(keys):
-        seen: Counter[str] = Counter()
-        for at, key in enumerate(keys):
-            seen[key] += 1
-            keys[at] = key if seen[key] == 1 else f"{key}//{seen[key]}"
-    return keys
+def _items(options: SplitOptions, batch: Entries, findings: Findings) -> Iterator[Scanned]:
+    items = []
+    for entry in batch.entries:
+        key = f"{entry.split}/{entry.name}" if entry.split else entry.name or f"row {entry.number}"
+        items.append(item := _item(key, entry))
+        item.label = tuple(sorted(entry.labels())) if options.stratify else ()
+        _set_split_and_group(item, entry, options, findings.columns)
+    yield Scanned(items)
 
 
-def _is_input(file: File) -> bool:
-    return has_image_name(file.name) or file.name.lower().endswith((".xml", ".txt", ".json", ".csv"))
+def _item(key: str, entry: Entry) -> Item:
+    detail = msgspec.structs.replace(entry, position=b"", features=None, problem=None)
+    item = Item(key, entry.position, entry.origin, [entry.file] if entry.file else (), entry.name)
+    item.split, item.number, item.detail, item.size = entry.split, entry.number, detail, len(entry.packed)
+    if entry.problem:
+        item.reject(entry.problem)
+    return item
 
 
-def _size(entry: Entry) -> int:
-    return len(entry.packed) + (entry.file.size if entry.file else 0)
+def _set_split_and_group(item: Item, entry: Entry, options: SplitOptions, columns: Collection[str]) -> None:
+    features: dict[Any, Any] = entry.features or {}
+    if column := options.split_column:
+        if (value := features.get(column)) is not None and SPLIT_NAME.fullmatch(str(value)):
+            item.split = str(value)
+        else:
+            item.reject(Rejected("no split", f'"{column}" holds {value!r}, which cannot name one'))
+    if (column := options.key or options.group_by) in columns:
+        item.group = None if features.get(column) is None else entry.hashed_as or str(features[column])
+    elif column:
+        # The planner matches only the names of sound items, and a reject's split is part of its fingerprint.
+        with contextlib.suppress(re.error):
+            item.group = group_in(entry.name, re.compile(column)) or ""
 
 
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Parsing makes millions of objects and no cycles, and the collector would walk them again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
+def _shadowed(places: Sequence[Listing]) -> Iterator[Scanned]:
+    """The members of a zip whose name a later one has too."""
+    items: list[Item] = []
+    for place in places:
+        for file in unzipped(place).shadowed:
+            if has_image_name(file.name) or file.name.lower().endswith((".xml", ".txt", ".json", ".csv")):
+                position = position_of(2**64 - 1, len(items))
+                entry = Entry(
+                    file.name, file.path, 0, position, split=place.split, problem=why_shadowed(file)
+                )
+                items.append(_item(f"{file.name}//earlier", entry))
+    yield Scanned(items)
+
+
+def _ref(renamed: Mapping[str, str | None], item: Item) -> Ref:
+    entry: Entry = item.detail
+    entry.split, entry.problem = item.split, Rejected(*item.problem) if item.problem else None
+    image = entry.file.fingerprint if entry.file else ""
+    facts = f"{image}|{entry.split}|{entry.size}|{entry.source_id}|{entry.name}|{entry.problem}"
+    fingerprint = hashlib.blake2b(entry.packed, digest_size=12)
+    fingerprint.update(facts.encode("utf-8", "surrogatepass") + entry.extras)
+    if renamed and (labels := sorted(entry.labels() & renamed.keys())):
+        fingerprint.update(digest([renamed[label] for label in labels]).encode())
+    in_table = entry.number is not None and "/" in entry.origin
+    named = entry.file.path if entry.file and not (entry.problem or in_table) else entry.origin
+    return Ref(item.key, fingerprint.hexdigest(), item.total_size, named, entry)

@@ -1,104 +1,174 @@
 """YOLO: for each image a text file with one object a line, in coordinates from 0 to 1."""
 
+import functools
 import posixpath
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
 
 from tfshard.core import storage
-from tfshard.core.base.errors import DataError, Rejected
+from tfshard.core.base.errors import DataError, Rejected, UsageError
+from tfshard.core.base.hashing import hash_texts
 from tfshard.core.base.text import text_of
 from tfshard.core.base.units import counted
-from tfshard.core.index.listing import Listing
-from tfshard.core.sources.annotations.detection import is_yolo_labels
+from tfshard.core.index.counts import Counts, Remarks
+from tfshard.core.index.flow import report
+from tfshard.core.index.grouping import keyed, values_by_hash
+from tfshard.core.index.items import position_of
+from tfshard.core.index.listing import Listed, is_hidden
+from tfshard.core.index.numbering import Declared
+from tfshard.core.sources.annotations.detect import is_yolo_labels
 from tfshard.core.sources.annotations.entries import (
     BAD_ANNOTATION,
     NO_IMAGE,
     Annotation,
     Document,
+    Entries,
     Entry,
-    Remarks,
+    Scan,
     pack,
 )
-from tfshard.core.sources.annotations.files import contents
-from tfshard.core.sources.annotations.locator import Locator
-from tfshard.core.sources.annotations.names import stem
-from tfshard.core.sources.annotations.yolo_layout import Layout, label_paths, layout_of
+from tfshard.core.sources.annotations.files import contents, stem
+from tfshard.core.sources.annotations.yolo_layout import Image, Layout, images_of, label_paths
+from tfshard.core.sources.finding import files_in
+from tfshard.core.sources.images.names import file_name, has_image_name
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.storage import File
 
 EXTRA_NUMBER = "score or track id after a box left out"
 
 
-def read_documents(
-    listings: Sequence[Listing], settings: SourceSettings, locator: Locator, remarks: Remarks
-) -> list[Document]:
-    return [_read(listing, locator, remarks) for listing in listings]
+class _Joined(NamedTuple):
+    """Attributes:
+    folders: Those that hold its label files, each with a source that uses it.
+    strays: Text files that no image is called after.
+    """
+
+    batch: Entries
+    folders: set[tuple[str, int]]
+    strays: list[File]
 
 
-def _read(listing: Listing, locator: Locator, remarks: Remarks) -> Document:
-    layout = layout_of(listing, locator, remarks)
-    document = Document(layout.root, "rel_center_xywh", classes=layout.classes, from_zero=True)
-    document.unnamed, document.keypoints = not layout.classes, layout.keypoints[0]
+def scan(listed: Listed, settings: SourceSettings) -> Scan:
+    """An image, its label file and every path that a list may mean by it share a stem, so one join finds all."""
+    layouts, images, listed = images_of(listed, settings)
+    files = files_in(images.map(_folders, layouts), listed)
+    rows = images.map(lambda each: [keyed(hash_texts(stem(image.paths[0]) for image in each), each)])
+    joined = rows.plus(files.map(_by_stem)).grouped().map(_joined, layouts).kept()
+    folders = joined.map(lambda each: [each.folders]).summary(lambda sets: set().union(*sets))
+    source_of = folders.map(lambda pairs: dict(sorted(pairs, reverse=True)))
+    return joined.map(_with_orphans, source_of), layouts.map(lambda own: functools.partial(_documents, own))
+
+
+def _folders(images: Sequence[Image], layouts: Sequence[Layout]) -> Iterator[set[str]]:
+    paths = {storage.parent(path): path for image in images for path in image.paths}.values()
+    folders = {storage.parent(each) for path in paths for each in (path, *label_paths(path))}
+    yield set(filter(layouts[0].reach.allows, folders))
+
+
+def _by_stem(files: Sequence[File]) -> Iterator[pa.Table]:
+    yield keyed(hash_texts(stem(file.name) for file in files), files)
+
+
+def _joined(table: pa.Table, layouts: Sequence[Layout]) -> Iterator[_Joined]:
+    batch, strays = Entries(), []
     labelled: list[tuple[Entry, File]] = []
-    for split, path in dict.fromkeys(layout.images):
-        inside = path.startswith(layout.root + "/")
-        name = path[len(layout.root) + 1 :] if inside else posixpath.basename(path)
-        entry = Entry(name, path, file=locator.file(path), split=listing.split or split)
-        if entry.file is None:
-            entry.problem = Rejected(NO_IMAGE, "a list of images names it")
-        elif labels := next(filter(None, map(locator.file, label_paths(path))), None):
-            entry.origin = labels.path
-            labelled.append((entry, labels))
-        document.entries.append(entry)
-    if not labelled:
-        raise DataError(
-            f"no image in {layout.root} has a label file, such as {label_paths(layout.images[0][1])[0]}. "
-            "Put them there, or convert the images alone with --format images."
-        )
-    if bare := sum(entry.file is not None for entry in document.entries) - len(labelled):
-        remarks.notes.append(f"no label file, and so no objects, for {counted(bare, 'image')}")
-    files = [labels for _, labels in labelled]
-    name_of = {id_: name for name, id_ in layout.classes.items()}
-    for (entry, _), data in zip(labelled, contents(files), strict=True):
+    for values in values_by_hash(table):
+        files = {value.path: value for value in values if isinstance(value, File)}
+        images: dict[tuple[int, str | None, str], Image] = {}
+        for image in sorted(
+            (value for value in values if isinstance(value, Image)), key=lambda i: i.position
+        ):
+            path = next(filter(files.get, image.paths), image.paths[0])
+            images.setdefault((image.source, image.split, path), image)
+        for (source, split, path), image in images.items():
+            layout, inside = layouts[source], path.startswith(layouts[source].root + "/")
+            name = path[len(layout.root) + 1 :] if inside else posixpath.basename(path)
+            entry = Entry(name, path, source, image.position, file=files.get(path))
+            entry.split = layout.place.split or split
+            if entry.file is None:
+                entry.problem = Rejected(NO_IMAGE, "a list of images names it")
+            elif labels := next(filter(None, map(files.get, label_paths(path))), None):
+                entry.origin = labels.path
+                labelled.append((entry, labels))
+            else:
+                batch.counts.add("bare")
+            batch.entries.append(entry)
+        named = {path for *_, path in images}
+        others = [path for path in files if has_image_name(path) and path not in named]
+        for path in others:
+            held = (each.root for each in layouts if each.place.holds(path))
+            batch.counts.add("others", any(not is_hidden(path.removeprefix(root)) for root in held))
+        owned = {each for path in (*named, *others) for each in label_paths(path)}
+        strays += [file for path, file in files.items() if path.endswith(".txt") and path not in owned]
+    examples = defaultdict(list)
+    for entry in batch.entries:
+        examples[entry.document].append((entry.position, entry.origin))
+    for source, own in examples.items():
+        batch.counts.add_each(("images", source), own)
+    for (entry, _), data in zip(labelled, contents([file for _, file in labelled]), strict=True):
+        batch.counts.add(("labelled", entry.document))
         if isinstance(data, Rejected):
             entry.problem = data
         else:
-            document.used.update(_read_labels(text_of(data), entry, layout, name_of))
-    if document.unnamed:
-        document.classes = {name: int(name) for name in sorted(document.used, key=int)}
-    document.entries += _without_images(files, layout, locator)
-    return document
+            _read_labels(text_of(data), entry, layouts[entry.document], batch.counts)
+    report("annotation files read", len(labelled))
+    yield _Joined(batch, {(storage.parent(file.path), entry.document) for entry, file in labelled}, strays)
 
 
-def _without_images(used: Sequence[File], layout: Layout, locator: Locator) -> list[Entry]:
-    """Label files that lie among the used ones, and whose image is gone."""
-    paths = {file.path for file in used} | {path for _, image in layout.images for path in label_paths(image)}
+def _with_orphans(joined: _Joined, source_of: dict[str, int]) -> Iterator[Entries]:
+    """With the label files that lie among the used ones, and whose image is gone."""
     orphans = []
-    for folder in sorted({storage.parent(file.path) for file in used}):
-        images = "/images/".join((folder + "/").rsplit("/labels/", 1)).rstrip("/")
-        for file in locator.files_in(folder):
-            if (
-                file.path not in paths
-                and not locator.by_stem(images, stem(file.name))
-                and is_yolo_labels(file)
-            ):
-                problem = Rejected(NO_IMAGE, "no image has the name of this label file")
-                orphans.append(Entry(posixpath.basename(file.path), file.path, problem=problem))
-    return orphans
+    for file in joined.strays:
+        if (source := source_of.get(storage.parent(file.path))) is not None and is_yolo_labels(file):
+            problem = Rejected(NO_IMAGE, "no image has the name of this label file")
+            position = position_of(source, 1, storage.parent(file.path), file.path)
+            orphans.append(Entry(file_name(file.path), file.path, source, position, problem=problem))
+    yield Entries(joined.batch.entries + orphans, joined.batch.counts)
 
 
-def _read_labels(text: str, entry: Entry, layout: Layout, name_of: dict[int, str]) -> list[str]:
-    """Fills in the entry, and gives its labels."""
-    things = []
+def _documents(layouts: Sequence[Layout], counts: Counts, remarks: Remarks) -> list[Document]:
+    documents = []
+    for source, layout in enumerate(layouts):
+        if not counts["images", source]:
+            raise UsageError(
+                f"there are no images in {layout.place.root}. Name the data.yaml, or the folder above images/."
+            )
+        if not counts["labelled", source]:
+            example = label_paths(counts.first(("images", source))[1])[0]
+            raise DataError(
+                f"no image in {layout.root} has a label file, such as {example}. "
+                "Put them there, or convert the images alone with --format images."
+            )
+        remarks.warnings += layout.warnings
+        counts.add(("keypoints", layout.keypoints[0]))
+        ids = layout.classes or {str(id_): id_ for id_ in sorted(map(int, counts.of(f"used in {source}")))}
+        documents.append(Document(layout.root, "rel_center_xywh", Declared(ids, not layout.classes, True)))
+    if counts["others"]:
+        remarks.notes.append(
+            f"left out {counted(counts['others'], 'image')} that no split of the YAML file has"
+        )
+    if counts["bare"]:
+        remarks.notes.append(f"no label file, and so no objects, for {counted(counts['bare'], 'image')}")
+    return documents
+
+
+def _read_labels(text: str, entry: Entry, layout: Layout, counts: Counts) -> None:
+    annotations = []
     for number, line in enumerate(text.splitlines(), 1):
         if words := _words(line):
             try:
-                things.append(_thing(words, entry, layout.keypoints, name_of))
+                annotations.append(_annotation(words, entry, layout.keypoints, layout.name_of))
             except ValueError as error:
                 entry.number, entry.problem = number, Rejected(BAD_ANNOTATION, f'{error}: "{line[:80]}"')
-                return []
-    entry.packed = pack(things)
-    return [thing.label for thing in things]
+                return
+    entry.packed = pack(annotations)
+    for label in {annotation.label for annotation in annotations}:
+        counts.add(("used", label))
+        counts.add((f"used in {entry.document}", label))
 
 
 def _words(line: str) -> list[str]:
@@ -109,7 +179,9 @@ def _words(line: str) -> list[str]:
     return line.replace(",", "." if re.search(r"\d\s+\d", line) else " ").split()
 
 
-def _thing(words: list[str], entry: Entry, keypoints: tuple[int, int], name_of: dict[int, str]) -> Annotation:
+def _annotation(
+    words: list[str], entry: Entry, keypoints: tuple[int, int], name_of: dict[int, str]
+) -> Annotation:
     try:
         index, *values = map(float, words)
     except ValueError:

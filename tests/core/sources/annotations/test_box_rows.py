@@ -7,9 +7,7 @@ import pytest
 import tfshard
 from tests.core.sources.annotations.builders import boxes_of, image, read, write
 from tests.readback import records_of
-from tfshard.core.jobs.job import Job, branch_of, context_of, outline_of
-from tfshard.core.jobs.planning import open_source
-from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.sources.annotations import rows as annotation_rows
 
 FIRST, SECOND = [10, 20, 40, 60], [50.5, 5, 190, 95]
 EXPECTED = {"a.png": [("3", 3, FIRST), ("1", 1, SECOND)], "b.png": [], "c.png": [("1", 1, FIRST)]}
@@ -62,17 +60,22 @@ def test_dicts_go_straight_into_convert(tmp_path, dicts):
     assert 'id: 3\n  name: "3"' in (tmp_path / "out/label_map.pbtxt").read_text()
 
 
-def test_the_job_graph_for_a_cluster_does_not_grow_with_the_dicts(tmp_path, dicts):
+def test_the_job_graph_for_a_cluster_does_not_grow_with_the_dicts(
+    tmp_path, dicts, monkeypatch, planned_by_workers
+):
     import apache_beam as beam
 
-    from tfshard.pipelines.graph import build
-
     def graph_bytes(rows):
-        recipe = Recipe.of({"source": rows, "box_format": "xyxy"})
-        source, context = open_source(recipe), context_of(recipe, str(tmp_path / "out"))
-        job = Job("convert", [branch_of(source, recipe, context)], outline_of(source, recipe), context, None)
-        build(pipeline := beam.Pipeline("FnApiRunner"), job)
-        return pipeline.to_runner_api().ByteSize()
+        sizes = []
+
+        def submit(pipeline, **_):
+            sizes.append(pipeline.to_runner_api().ByteSize())
+            raise tfshard.DataError("not submitted")
+
+        monkeypatch.setattr(beam.Pipeline, "run", submit)
+        with pytest.raises(tfshard.DataError, match="not submitted"):
+            tfshard.convert(rows, tmp_path / str(len(rows)), box_format="xyxy", **planned_by_workers)
+        return sizes[0]
 
     many = [row | {"id": at} for at, row in enumerate(dicts * 3000)]
     assert graph_bytes(many) < graph_bytes(dicts) + 1000
@@ -153,3 +156,28 @@ def test_a_separator_at_the_end_of_each_line_makes_no_feature(tmp_path, dicts):
     plain = HEADER + "a.png,200,100,cat,10,20,40,60\n"
     expected = read(write(tmp_path / "boxes.csv", plain)).records
     assert read(write(tmp_path / "boxes.csv", plain.replace("\n", ",\n"))).records == expected
+
+
+def test_extra_keys_get_one_type_across_batches(dicts, monkeypatch):
+    for row, weight, sizes in zip(dicts, (1, 2, 2.5), ([1, 2, 3], [4], [0.5, 1]), strict=True):
+        row |= {"weight": weight, "sizes": sizes}
+    dicts[2]["score"] = [7]
+    expected = read(dicts, box_format="xyxy").records
+    monkeypatch.setattr(annotation_rows, "BATCH", 1)
+    records = read(dicts, box_format="xyxy").records
+    assert repr(records["a.png"]) == repr(expected["a.png"]) and records["c.png"] == expected["c.png"]
+    assert repr([records["a.png"][key] for key in ("weight", "sizes", "image/object/score")]) == (
+        "[[1.0], [1.0, 2.0, 3.0], [nan, nan]]"
+    )
+
+
+def test_the_boxes_of_an_image_are_gathered_in_order_from_all_batches(dicts, monkeypatch):
+    monkeypatch.setattr(annotation_rows, "BATCH", 2)
+    rows = [
+        {"image_path": dicts[at % 2]["image_path"], "class_ids": at + 1, "gt_boxes": FIRST} for at in range(7)
+    ]
+    result = read(rows, box_format="xyxy")
+    assert [[id_ for _, id_, _ in result.objects(name)] for name in ("a.png", "b.png")] == [
+        [1, 3, 5, 7],
+        [2, 4, 6],
+    ]

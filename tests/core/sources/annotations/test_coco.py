@@ -10,6 +10,7 @@ from pycocotools.coco import COCO
 
 from tests.core.sources.annotations.builders import boxes_of, coco, coco_folder, image, read, write
 from tfshard import DataError
+from tfshard.core.sources.annotations import files
 
 BOX = [10, 20, 30, 40]
 CORNERS = [10, 20, 40, 60]
@@ -159,3 +160,31 @@ def test_a_file_cut_short_is_an_error_with_its_place(tmp_path):
     path.write_text(path.read_text()[:-9])
     with pytest.raises(DataError, match=r"annotations\.json, line 1, column \d+ is not JSON"):
         read(tmp_path)
+
+
+def test_boxes_meet_their_images_across_pieces_whatever_the_order_of_the_keys(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_BLOCK_BYTES", 200)
+    objects = {f"{at}.png": [(1, BOX), (2, BOX), (1, [1, 1, at + 1, 1])] for at in range(5)}
+    document = json.loads(coco_folder(tmp_path, objects).read_text())
+    document["annotations"] = [each for at in range(3) for each in document["annotations"][at::3]]
+    document["images"][2]["id"] = "3"
+    result = read(write(tmp_path / "annotations.json", dict(reversed(document.items()))))
+    for at in range(5):
+        expected = [("cat", 1, CORNERS), ("dog", 2, CORNERS), ("cat", 1, [1, 1, at + 2, 2])]
+        assert result.objects(f"{at}.png") == expected
+
+
+def test_a_stray_byte_in_the_description_does_not_change_the_names(tmp_path):
+    image(tmp_path / "a.png")
+    document = coco({"a.png": [(1, BOX)]}, categories=[(1, "café")]) | {"info": "@"}
+    (tmp_path / "a.json").write_bytes(
+        json.dumps(document, ensure_ascii=False).encode().replace(b"@", b"\xa9")
+    )
+    assert read(tmp_path).objects("a.png") == [("café", 1, CORNERS)]
+
+
+def test_a_second_list_of_annotations_is_refused(tmp_path):
+    path = coco_folder(tmp_path, {"a.png": [(1, BOX)]})
+    path.write_text(path.read_text()[:-1] + ', "annotations": []}')
+    with pytest.raises(DataError, match='has "annotations" twice'):
+        read(path)

@@ -123,3 +123,14 @@ def test_a_roboflow_export_has_a_split_in_each_folder(tmp_path):
     result = read(tmp_path)
     assert result.splits == {"dog_jpg.rf.1f.jpg": "train", "cat_jpg.rf.1f.jpg": "test"}
     assert result.objects("dog_jpg.rf.1f.jpg") == [("dog", 2, BOX)]
+
+
+def test_val_overrules_trainval_and_what_no_list_names_is_left_out_aloud(tmp_path):
+    for name in "abc":
+        image(tmp_path / f"JPEGImages/{name}.png")
+        write(tmp_path / f"Annotations/{name}.xml", voc(f"{name}.png", CAT))
+    write(tmp_path / "ImageSets/Main/trainval.txt", "a\nb\n")
+    write(tmp_path / "ImageSets/Main/val.txt", "b.png\n")
+    result = read(tmp_path)
+    assert result.splits == {"a.png": "train", "b.png": "val"}
+    assert "left out 1 XML file that no list" in result.said and "left out 1 image that no" in result.said

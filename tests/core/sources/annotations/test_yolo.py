@@ -109,3 +109,15 @@ def test_other_line_endings_are_read(tmp_path, ending):
     dataset(tmp_path, (ROW * 2).replace("\n", ending))
     write(tmp_path / "data.yaml", f"train: images/train{ending}names: [cat, dog]{ending}")
     assert read(tmp_path).objects(NAME) == [DOG] * 2
+
+
+def test_a_list_may_repeat_an_image_and_name_one_that_is_gone(tmp_path):
+    dataset(tmp_path, ROW)
+    image(tmp_path / "images/train/unlisted.png")
+    write(tmp_path / "labels/train/unlisted.txt", ROW)
+    write(tmp_path / "data.yaml", "names: [cat, dog]\ntrain: train.txt\n")
+    write(tmp_path / "train.txt", f"{NAME}\r\n/old/machine/{NAME}\r\n\r\nimages/train/gone.png")
+    result = read(tmp_path)
+    assert result.tally.records == 1 and result.objects(NAME) == [DOG]
+    assert result.rejects == ["image not found: a list of images names it"]
+    assert "left out 1 image that no split" in result.said

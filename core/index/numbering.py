@@ -1,16 +1,31 @@
-"""One list of classes for a whole source, with ids from 1: trainers keep 0 for the background."""
+"""One list of classes for all of a source's annotations, with ids from 1: trainers keep 0 for the background."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tfshard.core.base.errors import DataError
 from tfshard.core.index.classes import Classes
+from tfshard.core.index.counts import Remarks
 from tfshard.core.index.label_map import LabelMap
-from tfshard.core.sources.annotations.entries import Document, Remarks
 
 _BACKGROUND = re.compile(r"_*background_*", re.IGNORECASE)
 _SHIFTED = "class ids were shifted up by 1, because a label map cannot use 0"
+
+
+@dataclass(frozen=True)
+class Declared:
+    """The classes of one annotation file, or of one folder of them.
+
+    Attributes:
+        ids: The id that it gives to each name, in its order. Empty if it has only names.
+        unnamed: Its classes are bare numbers, and a name is only that number as text.
+        from_zero: It counts classes from 0, whichever of them occur.
+    """
+
+    ids: Mapping[str, int] = field(default_factory=dict)
+    unnamed: bool = False
+    from_zero: bool = False
 
 
 @dataclass(frozen=True)
@@ -22,18 +37,17 @@ class Numbering:
 
 
 def number_classes(
-    documents: Sequence[Document], label_map: LabelMap | None, known: Classes, remarks: Remarks
+    declared: Sequence[Declared], used: set[str], label_map: LabelMap | None, known: Classes, remarks: Remarks
 ) -> Numbering:
-    """`known` are an earlier version's classes, which keep their ids."""
-    used = set().union(*(document.used for document in documents))
+    """`used` are the labels that objects have. `known` are an earlier version's classes, which keep their ids."""
     if label_map:
-        numbering = _by_label_map(label_map, documents, used, remarks)
+        numbering = _by_label_map(label_map, declared, used, remarks)
         _check_ids_stay(numbering.classes, known)
         return numbering
     id_of = dict(known.id_of)
     taken = set(known.ids)
     moved = []
-    for name, id_ in _own_ids(documents, used, remarks):
+    for name, id_ in _own_ids(declared, used, remarks):
         if name not in id_of and id_ not in taken:
             id_of[name] = id_
             taken.add(id_)
@@ -50,10 +64,10 @@ def number_classes(
     return Numbering(Classes.from_ids(id_of), {name: name for name in id_of})
 
 
-def _own_ids(documents: Sequence[Document], used: set[str], remarks: Remarks) -> list[tuple[str, int]]:
-    pairs = [pair for document in documents for pair in document.classes.items()]
+def _own_ids(declared: Sequence[Declared], used: set[str], remarks: Remarks) -> list[tuple[str, int]]:
+    pairs = [pair for each in declared for pair in each.ids.items()]
     lowest = min((id_ for name, id_ in pairs if name in used), default=1)
-    if lowest < 1 or any(document.from_zero for document in documents):
+    if lowest < 1 or any(each.from_zero for each in declared):
         shift = 1 - min(lowest, 0)
         remarks.notes.append(_SHIFTED.replace("1", str(shift)))
         pairs = [(name, id_ + shift) for name, id_ in pairs]
@@ -64,7 +78,7 @@ def _own_ids(documents: Sequence[Document], used: set[str], remarks: Remarks) ->
 
 
 def _by_label_map(
-    label_map: LabelMap, documents: Sequence[Document], used: set[str], remarks: Remarks
+    label_map: LabelMap, declared: Sequence[Declared], used: set[str], remarks: Remarks
 ) -> Numbering:
     written = {
         name: id_
@@ -77,8 +91,8 @@ def _by_label_map(
     classes = Classes.from_ids({name: id_ + shift for name, id_ in written.items()})
     class_of = {alias: name for alias, name in label_map.aliases.items() if name in written}
     class_of |= {name: name for name in written}
-    numbered = [document for document in documents if document.unnamed]
-    numbers = {name: id_ for document in numbered for name, id_ in document.classes.items()}
+    numbered = [each for each in declared if each.unnamed]
+    numbers = {name: id_ for each in numbered for name, id_ in each.ids.items()}
     if numbers and not all(name.isdecimal() for name in written):
         offset = _offset(set(numbers.values()), classes, shift, numbered[0].from_zero, remarks)
         name_of = classes.name_of
