@@ -5,6 +5,7 @@ so each is listed once, and no worker holds more than its own share.
 """
 
 import errno
+import functools
 import posixpath
 import secrets
 import unicodedata
@@ -58,7 +59,7 @@ class Probe:
     def __init__(self, listings: Sequence[Listing] = (), anywhere: Iterable[File] = ()) -> None:
         """The `listings` that are complete are believed, so an archive's members can be found too."""
         complete = [each for each in listings if each.is_walked and not (each.more or each.pattern)]
-        self._found = Found()
+        self._found, self._asked_for = Found(), functools.cache(_asked_for)
         self._small: dict[str, bool] = {ANYWHERE: True}
         self._add(ANYWHERE, anywhere)
         for file in (file for listing in complete for file in listing.files):
@@ -73,7 +74,7 @@ class Probe:
                     storage.sample(folder, (), 1, _PROBED_FILES) if there else ([], True)
                 )
                 self._add(folder, files if self._small[folder] else ())
-            return self._found.named(folder, name) if self._small[folder] else _asked_for(folder, name)
+            return self._found.named(folder, name) if self._small[folder] else self._asked_for(folder, name)
         except OSError as error:
             if isinstance(error, PermissionError) or error.errno == errno.ENAMETOOLONG:
                 return []
@@ -81,12 +82,14 @@ class Probe:
 
     def _add(self, folder: str, files: Iterable[File]) -> None:
         for file in files:
-            self._found.files.setdefault(_key(folder, file_name(file.name)), []).append(file)
+            self._found.files.setdefault(_key(folder, file.name), []).append(file)
 
 
 def _asked_for(folder: str, name: str) -> list[File]:
     if not name or "\0" in name:
         return []
+    if file := storage.stat(storage.join(folder, name)):
+        return [_in_its_folder(file)]
     forms = sorted({name, _composed(name), unicodedata.normalize("NFD", name)})
     # A bucket finds a prefix with one request. A disk would have to read the whole folder.
     endings = _ENDINGS if storage.is_local(folder) else [""]
@@ -149,9 +152,9 @@ def _composed(name: str) -> str:
 
 def match_key(path: str) -> str:
     """What a file and every name that can mean it have in common."""
-    name = file_name(path)
-    while has_image_name(name):
-        name = name.rpartition(".")[0]
+    name = path.rpartition("/")[2]
+    while (parts := name.rpartition("."))[1] and parts[2].lower() in IMAGE_EXTENSIONS:
+        name = parts[0]
     return _composed(name)
 
 
@@ -164,12 +167,17 @@ def _called(name: str, files: Iterable[File]) -> list[File]:
     return [
         file
         for file in files
-        if (called := _composed(file_name(file.name))) == name or without_extension(called) == name
+        if file.name == name or name in (called := _composed(file_name(file.name)), without_extension(called))
     ]
 
 
+def renamed(file: File, name: str) -> File:
+    """`replace` takes several times as long, and this is done for every row."""
+    return File(file.path, name, file.size, file.stamp) if type(file) is File else replace(file, name=name)
+
+
 def _in_its_folder(file: File) -> File:
-    return replace(file, name=file_name(file.name)) if "/" in file.name else file
+    return renamed(file, file_name(file.name)) if "/" in file.name else file
 
 
 def _to_list(table: pa.Table, places: list[Listing]) -> Iterator[Any]:
@@ -194,7 +202,7 @@ def _listed_files(batch: FileBatch) -> Iterator[list[File]]:
 
 
 def _by_key(files: Sequence[File], folder: str | None = None) -> Iterator[pa.Table]:
-    keys = [_key(folder or storage.parent(file.path), file_name(file.name)) for file in files]
+    keys = [_key(folder or file.path.rpartition("/")[0] or "/", file.name) for file in files]
     yield keyed(hash_texts(keys), ((key, file, None) for key, file in zip(keys, files, strict=True)))
 
 

@@ -1,16 +1,17 @@
 """Where the images that a list names are. A sample of a column chooses one place for all of it."""
 
 import contextlib
+import functools
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tfshard.core import storage
 from tfshard.core.base.errors import Rejected, UsageError
 from tfshard.core.index.counts import some_of
 from tfshard.core.index.listing import Listing, is_hidden
-from tfshard.core.sources.finding import ANYWHERE, Files, Probe, Wanted, normal
+from tfshard.core.sources.finding import ANYWHERE, Files, Probe, Wanted, normal, renamed
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.image_table import ImageTable, words_of
 from tfshard.core.sources.images.trees import holds_archives
@@ -19,6 +20,8 @@ from tfshard.core.storage import File
 NOT_FOUND = "image not found"
 
 _IMAGE_WORDS = frozenset({"image", "img", "photo", "picture", "jpeg", "jpg", "png", "train", "test", "val"})
+# A relative path that is normal as it stands, as nearly all are.
+_PLAIN = re.compile(r"(?:[^./\\:\0][^/\\:\0]*/)*[^./\\:\0][^/\\:\0]*")
 _NAMES_READ = 20_000
 
 
@@ -37,28 +40,35 @@ class Place:
     within: tuple[Listing, ...] = ()
     holds_images: bool = False
 
-    def wanted(self, stated: str) -> Iterator[Wanted]:
+    def wanted(self, stated: str) -> list[Wanted]:
         """What a path could mean, the likelier first."""
         if self.searched:
-            yield ANYWHERE, names.file_name(normal(_slashed(stated)))
-            return
+            return [(ANYWHERE, names.file_name(normal(_slashed(stated))))]
+        if _PLAIN.fullmatch(stated):
+            folder, _, name = (self._prefix + stated).rpartition("/")
+            return [(folder or "/", name)]
         stated = stated.removeprefix("file://")
-        path = normal(stated if _is_absolute(stated) else f"{self.folder.rstrip('/')}/{stated}")
-        if "\0" not in path and _store(path) in self.stores:
-            yield posixpath.split(path)
-            yield from self.wanted(_slashed(stated)) if "\\" in stated else ()
+        path = normal(stated if _is_absolute(stated) else self._prefix + stated)
+        if "\0" in path or _store(path) not in self.stores:
+            return []
+        return [posixpath.split(path), *(self.wanted(_slashed(stated)) if "\\" in stated else ())]
 
     def matches(self, stated: str, files: Files) -> list[File]:
-        for wanted in self.wanted(stated):
-            found = files.named(*wanted)
+        for folder, name in self.wanted(stated):
+            found, prefix = files.named(folder, name), self._prefix
             if self.searched:
                 return self._by_ending(stated, found)
-            if found := [file for file in found if not is_hidden(file.name)]:
-                prefix = self.folder.rstrip("/") + "/"
-                return [
-                    replace(f, name=f.path[len(prefix) :]) if f.path.startswith(prefix) else f for f in found
-                ]
+            if found := [
+                renamed(file, file.path[len(prefix) :]) if file.path.startswith(prefix) else file
+                for file in found
+                if not is_hidden(file.name)
+            ]:
+                return found
         return []
+
+    @functools.cached_property
+    def _prefix(self) -> str:
+        return self.folder.rstrip("/") + "/"
 
     def find(self, stated: str, files: Files) -> File | Rejected:
         found = self.matches(stated, files)
