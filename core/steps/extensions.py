@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfshard.core.base.errors import UsageError, nearest
+from tfshard.core.base.hashing import digest
 from tfshard.core.base.plugins import Plugin
 from tfshard.core.media import decoders
 from tfshard.core.media.decoders import HEAD_BYTES, Decoder
 from tfshard.core.steps.functions import UserFunction, parse_function
+from tfshard.core.steps.processes.shipping import packed
 from tfshard.core.steps.processes.worker import failure_of
 from tfshard.core.storage.patterns import matches
 
@@ -22,7 +24,7 @@ class Extension:
     """It pickles, whatever its code is.
 
     Attributes:
-        name: What the manifest calls it. An object's settings are part of it.
+        name: What the manifest calls it. A hash of an object's settings is part of it.
         identity: Its copies share this, and no other run has it.
     """
 
@@ -64,9 +66,8 @@ class Extension:
             made = cls(value, UserFunction(installed[value].load(base)))
         else:
             code = UserFunction(value)
-            own = _instance(code.target, code.name)
-            settings = ", ".join(f"{key}={item!r}" for key, item in getattr(own, "__dict__", {}).items())
-            made = cls(f"{code.name}({settings})" if settings and own is value else code.name, code)
+            settings = getattr(code.target, "__dict__", None) if isinstance(code.target, base) else None
+            made = cls(f"{code.name}(settings {_hashed(settings)})" if settings else code.name, code)
         if not isinstance(made.own, base):
             raise UsageError(f"{made.name} is not a {kind}. Make it a subclass of tfshard.{base.__name__}.")
         for method in needed:
@@ -117,3 +118,10 @@ def _instance(target: Any, name: str) -> Any:
         return target
     with blaming(f"making {name} with no arguments"):
         return target()
+
+
+def _hashed(settings: Mapping[str, Any]) -> str:
+    """They may hold a password or a path, which a manifest must not."""
+    plain = str | bytes | int | float | None
+    values = {key: repr(each) if isinstance(each, plain) else packed(each).hex() for key, each in settings.items()}
+    return digest(sorted(values.items()))[:8]

@@ -291,7 +291,9 @@ def test_workers_that_plan_give_the_same_bytes_with_an_object_of_a_script(planne
     tfshard.convert("in", "planned", decoder=Scaled(2), **planned_by_workers)
     assert dataset_bytes("local") == dataset_bytes("planned")
     recipe = manifest_of("local")["recipe"]
-    assert recipe["decoder"].endswith("Scaled(factor=2)") and recipe["decoder_version"] == "2"
+    assert recipe["decoder_version"] == "2"
+    assert recipe == Recipe.of({"decoder": Scaled(2)}).to_json() != Recipe.of({"decoder": Scaled(3)}).to_json()
+    assert "secret" not in str(Recipe.of({"decoder": Scaled("secret")}).to_json())
 
 
 def test_an_installed_decoder_takes_only_what_tfshard_cannot_read(installed):
