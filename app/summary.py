@@ -34,6 +34,8 @@ def warnings_of(written: Written) -> list[str]:
             if pictures
             else "Try --level small, or shorter column names."
         )
+        if "decoder" in manifest.recipe and not any(f.content == "image" for f in manifest.features.values()):
+            advice = "Have the decoder give fewer values, or a narrower type."
         lines.append(f"the output is {size / source:.1f} times the size of the source. {advice}")
     return lines
 

@@ -116,7 +116,12 @@ def outline_of(info: SourceInfo, recipe: Recipe, run: Mapping[str, Any] | None =
         files=info.files,
         carried=info.carried,
         splits=tuple(name for name, _ in recipe.splits.shares) if divided else (),
-        run={"format": info.format, "source_bytes": info.size, "notes": info.notes, "warnings": info.warnings}
+        run={
+            "format": info.format,
+            "source_bytes": info.size * info.sized,
+            "notes": info.notes,
+            "warnings": info.warnings,
+        }
         | {"libraries": library_versions(), **(run or {})},
     )
 

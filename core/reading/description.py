@@ -136,7 +136,8 @@ def _kind(features: Mapping[str, Feature], examples: bool) -> Kind:
 def _layout(features: Mapping[str, Feature]) -> str | None:
     if "image/object/bbox/xmin" in features and features.keys() & OBJECT_LABELS:
         return "Object Detection"
-    if any(feature.content == "array" and len(feature.dims or ()) == 3 for feature in features.values()):
+    raw = (f for name, f in features.items() if f.content == "array" and f"{name}/shape" not in features)
+    if any(len(feature.dims or ()) == 3 for feature in raw):
         return "raw pixels"
     return "TF-Slim" if {"image/encoded", "image/class/label"} <= features.keys() else None
 

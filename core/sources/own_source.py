@@ -34,7 +34,7 @@ from tfshard.core.storage.patterns import matches
 
 _AT_ONCE = 2048
 # An input that states no size still has to count for something when work is divided.
-_LEAST_SIZE = 1000
+_USUAL_SIZE = 1000
 
 
 class _Partition(NamedTuple):
@@ -106,7 +106,11 @@ class OwnSource(ItemSource):
             return
         found = self._found(partition)
         while some := list(itertools.islice(found, _AT_ONCE)):
-            yield Scanned([each for each in some if isinstance(each, Item)], Counts())
+            scanned = Scanned([each for each in some if isinstance(each, Item)], Counts())
+            for item in scanned.items:
+                scanned.counts.add("unsized", item.size <= 0)
+                item.size = item.size if item.size > 0 else _USUAL_SIZE
+            yield scanned
             yield from (More(each) for each in some if isinstance(each, _Partition))
 
     def _found(self, partition: _Partition) -> Iterator[Item | _Partition]:
@@ -136,7 +140,7 @@ class OwnSource(ItemSource):
             split=split,
             label=_label(found.label),
             detail=(place.packed, version),
-            size=max(int(found.size), _LEAST_SIZE),
+            size=int(found.size),
         )
 
 
@@ -157,9 +161,9 @@ class _OwnFindings(ImageFindings):
     def open(self, census: Census, splits: Sequence[str]) -> tuple[Contents, RefMaker]:
         contents, ref_of = self.opened(census, self.source)
         version = {"the version of the source": self.source.version or f"none in {self.source.identity}"}
-        return replace(contents, info=replace(contents.info, resolved=version)), functools.partial(
-            _ref, ref_of
-        )
+        return replace(
+            contents, info=replace(contents.info, resolved=version, sized=not census.counts["unsized"])
+        ), functools.partial(_ref, ref_of)
 
 
 def _ref(ref_of: RefMaker, item: Item) -> Ref:

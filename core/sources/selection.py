@@ -32,6 +32,12 @@ class Selection:
         """Whether it differs from taking the images."""
         return bool(self.globs or self.decoder)
 
+    @property
+    def endings(self) -> tuple[str, ...]:
+        """The extensions of a decoder's files, as far as its globs tell."""
+        globs = (self.globs or self.decoder.files) if self.decoder else ()
+        return tuple(glob[1:] for glob in globs if re.fullmatch(r"\*\.[\w.]+", glob))
+
     def takes(self, file: File) -> bool:
         if self.globs:
             return matches(file.name, self.globs)

@@ -40,6 +40,7 @@ class SourceInfo:
         notes: Lines for the summary that say what was detected or left out.
         encoded: Its reader gives records that are already encoded, so no step can run.
         decoded: A user's own code makes its records.
+        sized: Its `size` is real, and not only a measure of work.
         carried: What is known of the records that its reader will not count.
     """
 
@@ -57,6 +58,7 @@ class SourceInfo:
     encoded: bool = False
     carried: Tally = field(default_factory=Tally)
     decoded: bool = False
+    sized: bool = True
 
 
 @dataclass(frozen=True)

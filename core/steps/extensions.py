@@ -123,5 +123,7 @@ def _instance(target: Any, name: str) -> Any:
 def _hashed(settings: Mapping[str, Any]) -> str:
     """They may hold a password or a path, which a manifest must not."""
     plain = str | bytes | int | float | None
-    values = {key: repr(each) if isinstance(each, plain) else packed(each).hex() for key, each in settings.items()}
+    values = {
+        key: repr(each) if isinstance(each, plain) else packed(each).hex() for key, each in settings.items()
+    }
     return digest(sorted(values.items()))[:8]

@@ -84,7 +84,10 @@ class ImageFindings:
         )
         steps, options = settings.steps, settings.pictures
         decoding = Decoding.of(steps, options, settings.workers)
-        reader = ImageReader(options, self.declared, Footprint.of(steps, options), decoding, own, installed)
+        footprint = Footprint.of(steps, options)
+        reader = ImageReader(
+            options, self.declared, footprint, decoding, own, installed, settings.source.files
+        )
         closing: tuple[Step, ...] = StorePictures(options), StoreArrays()
         if info.decoded and steps:
             closing = OpenPictures(options, expected=bool(options.given())), *closing

@@ -25,8 +25,6 @@ _IMAGE_FOLDER = re.compile(r"(?:^|/)(?:images?|imgs?|jpegimages)/", re.IGNORECAS
 _MASK_FOLDER = re.compile(
     r"(?:^|/)(?:masks?|labels?|annotations?|segmentations?|segmentationclass|trimaps|gt)/", re.IGNORECASE
 )
-# The extension of a file that a decoder reads. Digits after a dot are part of an id.
-_FOREIGN = re.compile(r"\.[a-z][a-z0-9]{0,4}(?:\.(?:gz|bz2|xz|zst))?$", re.IGNORECASE)
 _SUFFIX = re.compile(
     r"[_.-](?:masks?|seg|segmentation|labels?|gt|leftImg8bit|gtFine_labelIds)$", re.IGNORECASE
 )
@@ -80,10 +78,7 @@ def may_hold_masks(folders: Collection[str]) -> bool:
 
 
 def stem_of(name: str) -> str:
-    name = names.file_name(storable_text(name))
-    return _SUFFIX.sub(
-        "", names.without_extension(name) if names.has_image_name(name) else _FOREIGN.sub("", name)
-    )
+    return _SUFFIX.sub("", names.without_any_extension(names.file_name(storable_text(name))))
 
 
 def paired(unpaired: Flow[Unpaired], given: GivenMasks | None) -> Flow[Scanned]:

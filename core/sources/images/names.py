@@ -19,6 +19,7 @@ _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0|....ftypavif", re.DOTALL
 )
 SIGNATURE_BYTES = 16
+_ANY_EXTENSION = re.compile(r"\.[a-z][a-z0-9]{0,4}(?:\.(?:gz|bz2|xz|zst))?$", re.IGNORECASE)
 _ARCHIVE = re.compile(r"\.(?:zip|tar|tgz|tbz2?|txz|tzst|tar\.(?:gz|bz2|xz|zstd?))$", re.IGNORECASE)
 
 
@@ -29,6 +30,11 @@ def extension(name: str) -> str:
 
 def has_image_name(name: str) -> bool:
     return name.rpartition(".")[2].lower() in IMAGE_EXTENSIONS and "." in name
+
+
+def without_any_extension(name: str) -> str:
+    """For the files that a decoder reads. Digits after a dot are part of an id."""
+    return without_extension(name) if has_image_name(name) else _ANY_EXTENSION.sub("", name)
 
 
 def has_readable_name(name: str) -> bool:

@@ -32,6 +32,7 @@ class Place:
     searched: Files are matched by the end of their paths instead: for archives, for subfolders, and for paths
         from another machine. They must be `within` these locations, if there are any.
     holds_images: The column has images themselves too, so its bytes are never a path.
+    endings: The extensions of a decoder's files, which a path may lack.
     """
 
     folder: str
@@ -39,9 +40,16 @@ class Place:
     searched: bool = False
     within: tuple[Listing, ...] = ()
     holds_images: bool = False
+    endings: tuple[str, ...] = ()
 
     def wanted(self, stated: str) -> list[Wanted]:
         """What a path could mean, the likelier first."""
+        meant = self._meant(stated)
+        if not self.endings or stated.endswith(self.endings):
+            return meant
+        return [(folder, name + end) for folder, name in meant for end in (*self.endings, "")]
+
+    def _meant(self, stated: str) -> list[Wanted]:
         if self.searched:
             return [(ANYWHERE, names.file_name(normal(_slashed(stated))))]
         if _PLAIN.fullmatch(stated):
@@ -51,12 +59,12 @@ class Place:
         path = normal(stated if _is_absolute(stated) else self._prefix + stated)
         if "\0" in path or _store(path) not in self.stores:
             return []
-        return [posixpath.split(path), *(self.wanted(_slashed(stated)) if "\\" in stated else ())]
+        return [posixpath.split(path), *(self._meant(_slashed(stated)) if "\\" in stated else ())]
 
     def matches(self, stated: str, files: Files) -> list[File]:
         for folder, name in self.wanted(stated):
             found, prefix = files.named(folder, name), self._prefix
-            if self.searched:
+            if self.searched and found:
                 return self._by_ending(stated, found)
             if found := [
                 renamed(file, file.path[len(prefix) :]) if file.path.startswith(prefix) else file
@@ -99,8 +107,13 @@ class PlaceChooser:
     """
 
     def __init__(
-        self, root: str | None = None, beside: Sequence[Listing] = (), known: Sequence[File] = ()
+        self,
+        root: str | None = None,
+        beside: Sequence[Listing] = (),
+        known: Sequence[File] = (),
+        endings: tuple[str, ...] = (),
     ) -> None:
+        self._endings = endings
         self.root, self.beside, self.files = root, beside, Probe(anywhere=known)
         self.searches_root = False
 
@@ -114,20 +127,26 @@ class PlaceChooser:
             own = tuple(each for each in self.beside if table.split and each.split == table.split)
             first = (own or self.beside)[0]
             within = tuple(replace(each, files=each.files[:1]) for each in own)
-            return Place(first.files[0].path if holds_archives(first) else first.root, (), True, within)
+            return Place(
+                first.files[0].path if holds_archives(first) else first.root,
+                (),
+                True,
+                within,
+                endings=self._endings,
+            )
         base = self.root or table.folder
-        places = [_in(base, table)]
+        places = [self._in(base, table)]
         if sample and self.hits(places[0], sample) * 2 <= len(sample):
             if not self.root and all("/" in _slashed(stated) for stated in sample):
                 # A guess, outside the folder that the user named and has rights to.
                 with contextlib.suppress(storage.Refused):
-                    if self.hits(above := _in(storage.parent(base), table), sample):
+                    if self.hits(above := self._in(storage.parent(base), table), sample):
                         places.append(above)
             places += self._likeliest_below(base, table, column, sample)
         best = max(places, key=lambda place: self.hits(place, sample))
         if self.root and sample and not self.hits(best, sample):
             self.searches_root = True
-            return Place(self.root, searched=True)
+            return Place(self.root, searched=True, endings=self._endings)
         return best
 
     def hits(self, place: Place, sample: Sequence[str]) -> int:
@@ -143,7 +162,7 @@ class PlaceChooser:
         for name in _folders_in(base, own | wanted | _IMAGE_WORDS):
             words = set() if "." in name else set(words_of(name))
             if words & (own | wanted | _IMAGE_WORDS) and storage.is_folder(storage.join(base, name)):
-                place = _in(storage.join(base, name), table)
+                place = self._in(storage.join(base, name), table)
                 if hits := self.hits(place, sample):
                     ranked.append(
                         ((hits * 2 > len(sample), len(words & own), len(words & wanted), hits), place)
@@ -156,9 +175,9 @@ class PlaceChooser:
             )
         return best
 
-
-def _in(base: str, table: ImageTable) -> Place:
-    return Place(base, (_store(base), _store(table.folder)) if table.name else ("", "gs", "s3"))
+    def _in(self, base: str, table: ImageTable) -> Place:
+        stores = (_store(base), _store(table.folder)) if table.name else ("", "gs", "s3")
+        return Place(base, stores, endings=self._endings)
 
 
 def _folders_in(base: str, words: set[str]) -> list[str]:

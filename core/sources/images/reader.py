@@ -20,6 +20,7 @@ from tfshard.core.steps.extensions import Extension
 from tfshard.core.steps.store_arrays import is_numeric_array, keeping_arrays
 from tfshard.core.storage import File
 from tfshard.core.storage.parts import Content, read_all
+from tfshard.core.storage.patterns import matches
 
 
 class Planned(NamedTuple):
@@ -45,6 +46,7 @@ class ImageReader:
     """Attributes:
     own: The user's decoder or source, which then reads every input.
     installed: For the files that tfshard cannot read.
+    globs: Those of --files, which a list may stray from.
     """
 
     options: PictureOptions
@@ -53,6 +55,7 @@ class ImageReader:
     decoding: Decoding
     own: Extension | None = None
     installed: Installed = field(default_factory=Installed)
+    globs: tuple[str, ...] = ()
 
     def __call__(self, refs: Sequence[Ref]) -> Iterator[Batch]:
         inputs: list[Planned] = [ref.detail for ref in refs]
@@ -73,6 +76,9 @@ class ImageReader:
             return Rejected(*planned.problem)
         if self.own and planned.packed:
             return Task(self.own, planned.packed)
+        for file in planned.files[: len(planned.names)] if self.globs else ():
+            if not matches(file.name, self.globs):
+                return Rejected("not among --files", file.name)
         if decoder := self.own or self._claiming(planned, contents):
             return _task(decoder, planned, contents)
         record: Record = {}

@@ -66,7 +66,8 @@ def picture_columns(table: ImageTable, settings: SourceSettings, chooser: PlaceC
             found[column] = column
         elif cells and all(isinstance(cell, str | int) for cell in cells):
             sample = list(map(text_of, cells))
-            if sum(map(names.has_image_name, sample)) * 2 <= len(sample):
+            named = sum(map(names.has_image_name, sample)) * 2 > len(sample)
+            if not (named or _names_decoded(table, column, sample, settings, chooser)):
                 bare.append((column, sample))
             elif chooser.hits(place := chooser.place(table, column, sample), sample):
                 # A column of names beside a column of their paths is not a pair of images.
@@ -92,6 +93,19 @@ def picture_columns(table: ImageTable, settings: SourceSettings, chooser: PlaceC
             "Give their folder with --root. To store the names as text, name the table's kind with --format."
         )
     return list(found.values())
+
+
+def _names_decoded(
+    table: ImageTable, column: str, sample: list[str], settings: SourceSettings, chooser: PlaceChooser
+) -> bool:
+    """Whether most cells are whole names of files that the decoder takes."""
+    whole = [text for text in sample if names.without_any_extension(text) != text]
+    if not settings.source.decoder or len(whole) * 2 <= len(sample):
+        return False
+    place = chooser.place(table, column, sample)
+    return sum(any(map(settings.selection.takes, place.matches(t, chooser.files))) for t in whole) * 2 > len(
+        sample
+    )
 
 
 def roles_of(

@@ -36,7 +36,8 @@ class Images(ItemSource):
             "image-table": (*_FOR_COLUMNS, *_CHOOSING, *TableOptions.DIALECT, "--root", *DECODING),
             "arrays": (*_FOR_COLUMNS, *_CHOOSING),
         }
-        return {*flags_of(PictureOptions), "--limit", "--classes", "--mask-folder", *own[self.format]}
+        files = ["--files"] * bool(self.settings.source.decoder)
+        return {*flags_of(PictureOptions), "--limit", "--classes", "--mask-folder", *own[self.format], *files}
 
     def advice(self, flag: str) -> str:
         if self.format == "images" and flag in (*_FOR_COLUMNS, "--root"):

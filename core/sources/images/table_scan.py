@@ -43,12 +43,15 @@ def scan_tables(
 ) -> tuple[Flow[Scanned], Summary[Findings]]:
     batches, tables = read_batches(format, listed, settings)
     samples = samples_of(batches, tables.map(len))
-    anywhere = None
+    anywhere, endings = None, settings.selection.endings
     if settings.source.root or len(settings.sources) > 1:
         anywhere, chooser = _searched(listed, tables.map(lambda own: own.beside), samples, settings)
-        draft = samples.map(lambda own, given: _plan(own, settings, PlaceChooser(*given)), chooser)
+        draft = samples.map(
+            lambda own, given: _plan(own, settings, PlaceChooser(given[0], given[1], given[2], endings)),
+            chooser,
+        )
     else:
-        draft = samples.map(lambda own: _plan(own, settings, PlaceChooser()))
+        draft = samples.map(lambda own: _plan(own, settings, PlaceChooser(endings=endings)))
     batches = batches.map(lambda batch, plan: [plan.prepared(batch)], draft)
     plan = draft.map(_with_labels, label_facts(batches, draft.map(lambda own: own.roles)))
 
@@ -80,7 +83,7 @@ def _searched(
             if not (names.is_archive(root) and storage.stat(root)):
                 raise UsageError(f"--root {root} is neither a folder nor an archive. Check its path.")
             return None, [locate(Location(root))]
-        trial = PlaceChooser(storage.absolute(root))
+        trial = PlaceChooser(storage.absolute(root), endings=settings.selection.endings)
         with contextlib.suppress(UsageError):
             beside or _plan(own, settings, trial)
         return trial.root, [locate(Location(root))] * trial.searches_root
@@ -103,13 +106,14 @@ def _searched(
     last = rooted.files.map(lambda batch, at: [batch._replace(source=len(at))], beside)
     files = listed.files.map(renumbered, beside).plus(last)
     images = images_in(Listed(listings, files, listings), settings.selection).map(lambda each: [each.images])
-    known = images.map(lambda own, keys: [[f for f in own if match_key(f.name) in keys]], samples.map(_keys))
+    keys = samples.map(lambda own: _keys(own, settings.selection.endings))
+    known = images.map(lambda own, keys: [[f for f in own if match_key(f.name) in keys]], keys)
     return images, known.summary(joined).map(choosing, root, listings)
 
 
-def _keys(samples: list[ImageTable]) -> set[str]:
+def _keys(samples: list[ImageTable], endings: tuple[str, ...]) -> set[str]:
     cells = (cell for table in samples for column in table.columns for cell in table.sample(column))
-    place = Place("", searched=True)
+    place = Place("", searched=True, endings=endings)
     return {match_key(name) for c in cells if not isinstance(c, Part) for _, name in place.wanted(text_of(c))}
 
 

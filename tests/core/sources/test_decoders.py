@@ -173,6 +173,24 @@ def test_a_list_names_the_files(source, options):
     assert result.info.classes.names == ("a", "b")
 
 
+@pytest.mark.parametrize("options", [{}, {"root": "all.zip"}, {"root": "."}])
+def test_the_names_in_a_list_may_lack_the_extension_that_files_gives(options):
+    arrays = scans()
+    shutil.make_archive("all", "zip", "in")
+    Path("in/list.csv").write_text("id,label\n" + "".join(f"{name[:-5]},{name[0]}\n" for name in arrays))
+    result = run("in/list.csv", decoder="mine.py:array", files="*.scan", **options)
+    assert sorted(r["image"] for r in result.records) == sorted(a.tobytes() for a in arrays.values())
+
+
+def test_a_list_may_name_masks_of_the_same_kind_and_no_file_outside_files():
+    for name in "a.scan", "b.scan", "c.other", "m.scan":
+        save(name, np.ones((2, 6, 8), np.int8))
+    Path("list.csv").write_text("volume,mask\na.scan,m.scan\nb.scan,m.scan\nc.other,m.scan\n")
+    result = run("list.csv", decoder="mine.py:array", files="*.scan")
+    assert result.features["image/mask"].dims == (2, 6, 8) and len(result.records) == 2
+    assert [each["reason"] for each in result.rejects] == ["not among --files"]
+
+
 @pytest.mark.parametrize("options", [{}, {"files": "*.scan"}])
 def test_an_image_file_is_the_mask_of_a_decoded_picture(options):
     save("in/images/a.scan", np.ones((6, 8), np.float32))
@@ -292,7 +310,9 @@ def test_workers_that_plan_give_the_same_bytes_with_an_object_of_a_script(planne
     assert dataset_bytes("local") == dataset_bytes("planned")
     recipe = manifest_of("local")["recipe"]
     assert recipe["decoder_version"] == "2"
-    assert recipe == Recipe.of({"decoder": Scaled(2)}).to_json() != Recipe.of({"decoder": Scaled(3)}).to_json()
+    assert (
+        recipe == Recipe.of({"decoder": Scaled(2)}).to_json() != Recipe.of({"decoder": Scaled(3)}).to_json()
+    )
     assert "secret" not in str(Recipe.of({"decoder": Scaled("secret")}).to_json())
 
 
