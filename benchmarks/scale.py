@@ -149,6 +149,11 @@ def measure(make: Callable[[int], dict[str, object]], count: int, jobs: list[str
                 False,
                 1,
             )
+    for job, done in runs.items():
+        print(
+            f"{make.__name__} {count:,}, {job}: {done.peak_bytes / 1e6:.0f} MB, {done.cpu_seconds:.0f} s of CPU",
+            flush=True,
+        )
     return runs
 
 

@@ -34,7 +34,7 @@ def assemble(plan: ShardPlan, folder: str, context: JobContext) -> Shard:
     if shard.records != plan.records:
         raise DataError(f"{path} got {shard.records:,} of its {plan.records:,} records. Run the job again.")
     if context.ledger:
-        ids = [take.piece.read_ids()[take.start : take.stop] for take in plan.takes]
+        ids = (take.piece.read_ids()[take.start : take.stop] for take in plan.takes)
         storage.write(storage.join(folder, names.ledger_path), ledger.pack_ids(ids))
     storage.write(index_path, index.to_bytes())
     return shard

@@ -5,8 +5,10 @@ and then a zlib stream of little-endian entries.
 """
 
 import contextlib
+import io
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +31,7 @@ _RUNS_TAG = b"tfsled1\n"
 _ACCOUNTS_TAG = b"tfsacc1\n"
 # An id of its own takes more than a byte however it is compressed, and only the refs of one batch share ids.
 _REPEATS = 1 << 16
-_READ_AT_ONCE = 100_000
+_AT_ONCE = 100_000
 _WAY_OUT = "Restore it, or run nightly with --rebuild."
 
 
@@ -59,7 +61,7 @@ def pack_accounts(accounts: Accounts) -> bytes:
 
 
 def unpack_accounts(data: bytes, path: str) -> Accounts:
-    return _unpack(data, _ACCOUNTS_TAG, ACCOUNT, len(data) + _REPEATS, path)
+    return np.concatenate(list(read_accounts(io.BytesIO(data), path)))
 
 
 def write_accounts(path: str, parts: Iterable[Accounts], spill_folder: str | None) -> None:
@@ -79,45 +81,47 @@ def write_accounts(path: str, parts: Iterable[Accounts], spill_folder: str | Non
         stream.write(deflater.flush())
 
 
-def read_accounts(path: str) -> Iterator[Accounts]:
-    """A part at a time. Damage may show only at the end."""
-    inflater, rest, read, count = zlib.decompressobj(), b"", 0, 0
-    with storage.open_file(path) as stream, contextlib.suppress(zlib.error):
-        sound = stream.read(len(_ACCOUNTS_TAG)) == _ACCOUNTS_TAG
-        while sound and not inflater.eof and count <= read + _REPEATS:
-            data = inflater.unconsumed_tail or stream.read(1 << 20)
-            read += len(data) - len(inflater.unconsumed_tail)
-            more = inflater.decompress(data, _READ_AT_ONCE * ACCOUNT.itemsize)
-            sound, rest = bool(data or more), rest + more
-            accounts = np.frombuffer(rest, ACCOUNT, len(rest) // ACCOUNT.itemsize)
-            rest, count = rest[accounts.nbytes :], count + len(accounts)
-            yield accounts
-        if inflater.eof and not (rest or inflater.unused_data or stream.read(1)):
-            return
-    raise DamagedFile(f"{path} is not a whole ledger. {_WAY_OUT}")
+def read_accounts(stream: IO[bytes], path: str) -> Iterator[Accounts]:
+    return _entries(stream, _ACCOUNTS_TAG, ACCOUNT, lambda read: read + _REPEATS, path)
 
 
-def pack_ids(parts: Sequence[Hashes]) -> bytes:
+def pack_ids(parts: Iterable[Hashes]) -> bytes:
     """The ref id of each record, as runs."""
-    ids = np.concatenate(parts)
-    starts = run_starts(ids)
-    runs = np.empty(len(starts), _RUN)
-    runs["id"], runs["records"] = ids[starts], np.diff(starts, append=len(ids))
-    return _RUNS_TAG + zlib.compress(runs.tobytes(), 1)
+    deflater, packed = zlib.compressobj(1), [_RUNS_TAG]
+    for ids in (part[at : at + _AT_ONCE] for part in parts for at in range(0, len(part), _AT_ONCE)):
+        starts = run_starts(ids)
+        runs = np.empty(len(starts), _RUN)
+        runs["id"], runs["records"] = ids[starts], np.diff(starts, append=len(ids))
+        packed.append(deflater.compress(runs.tobytes()))
+    return b"".join([*packed, deflater.flush()])
 
 
-def unpack_ids(data: bytes, records: int, path: str) -> Hashes:
-    runs = _unpack(data, _RUNS_TAG, _RUN, records, path)
-    if (listed := int(runs["records"].sum(dtype=np.uint64))) != records:
+def unpack_ids(stream: IO[bytes], records: int, path: str) -> Hashes:
+    ids, listed = np.empty(records, np.uint64), 0
+    for runs in _entries(stream, _RUNS_TAG, _RUN, lambda _: records, path):
+        start, listed = listed, listed + int(runs["records"].sum(dtype=np.uint64))
+        if listed <= records:
+            ids[start:listed] = np.repeat(runs["id"], runs["records"])
+    if listed != records:
         raise DamagedFile(f"{path} lists {listed:,} records, and its shard has {records:,}. {_WAY_OUT}")
-    return np.repeat(runs["id"], runs["records"])
+    return ids
 
 
-def _unpack(data: bytes, tag: bytes, entry: np.dtype[np.void], most: int, path: str) -> NDArray[np.void]:
-    """Inflates no more than `most` entries."""
-    inflater = zlib.decompressobj()
-    with contextlib.suppress(zlib.error, ValueError):
-        entries = inflater.decompress(data[len(tag) :], most * entry.itemsize + 1)
-        if data.startswith(tag) and inflater.eof and not inflater.unused_data:
-            return np.frombuffer(entries, entry)
+def _entries(
+    stream: IO[bytes], tag: bytes, entry: np.dtype[np.void], most: Callable[[int], int], path: str
+) -> Iterator[NDArray[np.void]]:
+    """A part at a time, so damage may show only at the end. `most` bounds their number by the bytes read."""
+    inflater, rest, read, count = zlib.decompressobj(), b"", 0, 0
+    sound = stream.read(len(tag)) == tag
+    with contextlib.suppress(zlib.error):
+        while sound and not inflater.eof:
+            data = inflater.unconsumed_tail or stream.read(1 << 20)
+            more = inflater.decompress(data, _AT_ONCE * entry.itemsize)
+            read, rest = read + len(data) - len(inflater.unconsumed_tail), rest + more
+            entries = np.frombuffer(rest, entry, len(rest) // entry.itemsize)
+            rest, count = rest[entries.nbytes :], count + len(entries)
+            if sound := bool(data or more) and count <= most(read):
+                yield entries
+        if sound and not (rest or inflater.unused_data or stream.read(1)):
+            return
     raise DamagedFile(f"{path} is not a whole ledger. {_WAY_OUT}")

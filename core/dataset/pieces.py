@@ -1,6 +1,7 @@
 """A piece: whole blocks of one split that lie together in one file, be it a staged file or a shard."""
 
 import functools
+import io
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -132,10 +133,10 @@ def shard_piece(folder: str, split: str, shard: Shard, *, with_ledger: bool) -> 
     ), index
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=2)
 def _ids_in(span: Span, records: int, stamp: str) -> Hashes:
     """Cached, because the pieces of one shard share its ledger and are read one after another."""
-    return ledger.unpack_ids(span.read(), records, span.path)
+    return ledger.unpack_ids(io.BytesIO(span.read()), records, span.path)
 
 
 def _count(block: Block, compression: Compression) -> int | None:

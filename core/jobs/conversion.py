@@ -134,8 +134,10 @@ def _features(batch: Batch) -> Features:
 
 
 def _accounts(batch: Batch, kept: np.ndarray, refs: Sequence[Ref]) -> ledger.Accounts:
-    accounts = ledger.blank_accounts(refs)
-    inputs = batch.inputs
+    accounts, inputs = np.zeros(len(refs), ledger.ACCOUNT), batch.inputs
+    # Only the batch's own refs are hashed, as a chunk may have many batches.
+    own = sorted({0, *np.unique(inputs.refs).tolist(), *(reject.ref for reject in batch.rejects)})
+    accounts[own] = ledger.blank_accounts([refs[at] for at in own])
     accounts["converted"] = np.bincount(inputs.refs[kept], minlength=len(refs))
     accounts["rejected"] = np.bincount([reject.ref for reject in batch.rejects], minlength=len(refs))
     if batch.filtered:

@@ -13,6 +13,7 @@ from tfshard.core.base.hashing import Hashes, digest
 from tfshard.core.dataset import ledger
 from tfshard.core.index.flow import HASH, Flow, Summary
 from tfshard.core.index.items import ORIGIN
+from tfshard.core.index.splits import find_sorted
 from tfshard.core.jobs.job import LAYOUT_OPTIONS, is_repeatable
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.jobs.versions.version import Version
@@ -97,8 +98,9 @@ def find_changes(
 
 
 def is_among(ids: Hashes, sorted_ids: Hashes) -> Any:
-    """Unlike `np.isin`, it does not sort the second again."""
-    return np.searchsorted(sorted_ids, ids, "right") > np.searchsorted(sorted_ids, ids)
+    """Unlike `np.isin`, it sorts nothing again, and needs little memory beside its result."""
+    parts = np.array_split(ids, len(ids) // 100_000 + 1)
+    return np.concatenate([find_sorted(sorted_ids, part)[0] for part in parts])
 
 
 def _padded(table: pa.Table) -> pa.Table:

@@ -58,10 +58,12 @@ class Version:
         if storage.stat(path) is None:
             raise DataError(f"{path} is missing. Restore it, or run nightly with --rebuild.")
         totals: Counter[str] = Counter()
-        for accounts in ledger.read_accounts(path):
-            totals.update({name: sum(accounts[name].tolist()) for name in ledger.OUTCOMES})
-            if max(totals.values()) > self.manifest.inputs.read:
-                raise DamagedFile(
-                    f"{path} counts more inputs than its manifest does. Restore it, or run nightly with --rebuild."
-                )
-            yield accounts
+        with storage.open_file(path) as stream:
+            for accounts in ledger.read_accounts(stream, path):
+                totals.update({name: sum(accounts[name].tolist()) for name in ledger.OUTCOMES})
+                if max(totals.values()) > self.manifest.inputs.read:
+                    raise DamagedFile(
+                        f"{path} counts more inputs than its manifest does. "
+                        "Restore it, or run nightly with --rebuild."
+                    )
+                yield accounts

@@ -1,3 +1,4 @@
+import io
 import tracemalloc
 import zlib
 from collections import Counter
@@ -14,7 +15,9 @@ from tfshard.core.dataset.index import BlockIndex
 def test_ids_come_back_as_they_were_packed(seed):
     random = np.random.default_rng(seed)
     ids = np.repeat(random.choice(np.array([0, 7, 2**64 - 1], np.uint64), seed), random.integers(0, 9, seed))
-    assert np.array_equal(ledger.unpack_ids(ledger.pack_ids(np.array_split(ids, 3)), len(ids), "path"), ids)
+    assert np.array_equal(
+        ledger.unpack_ids(io.BytesIO(ledger.pack_ids(np.array_split(ids, 3))), len(ids), "path"), ids
+    )
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -28,29 +31,34 @@ def test_accounts_are_summed_by_id(seed, tmp_path):
         expected[int(account["id"])] += int(account["converted"])
     path = tmp_path / "inputs.ledger"
     ledger.write_accounts(str(path), np.array_split(accounts, 3), None)
-    found = np.concatenate(list(ledger.read_accounts(str(path))))
+    found = np.concatenate(list(ledger.read_accounts(io.BytesIO(path.read_bytes()), "path")))
     assert np.array_equal(found, ledger.unpack_accounts(path.read_bytes(), "path"))
     assert found[["id", "converted"]].tolist() == sorted(expected.items())
 
 
 def test_accounts_are_read_in_parts_and_refused_if_cut_or_padded(tmp_path, monkeypatch):
-    monkeypatch.setattr(ledger, "_READ_AT_ONCE", 2)
+    monkeypatch.setattr(ledger, "_AT_ONCE", 2)
     accounts, path = np.zeros(7, ledger.ACCOUNT), tmp_path / "inputs.ledger"
     accounts["id"] = range(7)
     packed = ledger.pack_accounts(accounts)
     path.write_bytes(packed)
-    assert [len(part) for part in ledger.read_accounts(str(path))][:4] == [2, 2, 2, 1]
+    assert [len(part) for part in ledger.read_accounts(io.BytesIO(path.read_bytes()), "path")][:4] == [
+        2,
+        2,
+        2,
+        1,
+    ]
     for damaged in [*(packed[:length] for length in range(len(packed))), packed + b"0"]:
         path.write_bytes(damaged)
         with pytest.raises(DataError, match="is not a whole ledger"):
-            list(ledger.read_accounts(str(path)))
+            list(ledger.read_accounts(io.BytesIO(path.read_bytes()), "path"))
 
 
 def test_a_ledger_that_is_cut_anywhere_is_refused():
     packed = ledger.pack_ids([np.arange(5, dtype=np.uint64)])
     for length in range(len(packed)):
         with pytest.raises(DataError, match="its-path is not a whole ledger"):
-            ledger.unpack_ids(packed[:length], 5, "its-path")
+            ledger.unpack_ids(io.BytesIO(packed[:length]), 5, "its-path")
 
 
 def test_an_index_finds_the_block_of_each_record():
@@ -68,7 +76,7 @@ def test_a_ledger_takes_no_more_memory_than_its_shard_justifies(entries):
     packed = zlib.compress(entries[0] * entries[1])
     tracemalloc.start()
     with pytest.raises(DataError, match="its-path"):
-        ledger.unpack_ids(b"tfsled1\n" + packed, 5, "its-path")
+        ledger.unpack_ids(io.BytesIO(b"tfsled1\n" + packed), 5, "its-path")
     with pytest.raises(DataError, match="its-path"):
         ledger.unpack_accounts(b"tfsacc1\n" + packed, "its-path")
     peak = tracemalloc.get_traced_memory()[1]
