@@ -1,4 +1,7 @@
-"""Plans a COCO file as large as train2017, against `json.load` on it: `python -m benchmarks.detection_coco`."""
+"""Plans a COCO file as large as train2017, against `json.load` on it: `python -m benchmarks.detection_coco`.
+
+Give two numbers, of images and of annotations, for another size.
+"""
 
 import json
 import os
@@ -26,17 +29,17 @@ print(sum(1 for _ in open_source(recipe).refs()))
 """
 
 
-def generated(polygons: bool) -> Path:
+def generated(polygons: bool, count: int, annotations: int) -> Path:
     """With polygons of 24 points on average, the file has the size of the real one."""
-    path = CACHE / "coco" / ("polygons.json" if polygons else "boxes.json")
+    path = CACHE / f"coco-{count}-{annotations}" / ("polygons.json" if polygons else "boxes.json")
     if path.exists():
         return path
-    names = _images(path.parent / "images")
+    names = _images(path.parent / "images", count)
     random = np.random.default_rng(0)
     images = [{"file_name": name, "height": 480, "width": 640, "id": at} for at, name in enumerate(names)]
     categories = [{"id": at, "name": f"class {at}"} for at in range(1, 81)]
-    boxes = random.uniform(1, (320, 240, 319, 239), (ANNOTATIONS, 4)).round(2)
-    owners, kinds = random.integers((0, 1), (IMAGES, 81), (ANNOTATIONS, 2)).T.tolist()
+    boxes = random.uniform(1, (320, 240, 319, 239), (annotations, 4)).round(2)
+    owners, kinds = random.integers((0, 1), (count, 81), (annotations, 2)).T.tolist()
     outlines = [json.dumps(random.uniform(0, 480, 2 * n).round(2).tolist()) for n in range(4, 45)]
     with open(partial := path.with_suffix(".partial"), "w") as stream:
         stream.write(f'{{"images": {json.dumps(images)}, "annotations": [')
@@ -50,10 +53,10 @@ def generated(polygons: bool) -> Path:
     return partial.rename(path)
 
 
-def _images(folder: Path) -> list[str]:
+def _images(folder: Path, count: int) -> list[str]:
     """Hard links to a few files, since planning reads no pixels."""
     folder.mkdir(parents=True, exist_ok=True)
-    names = [f"{at:012d}.jpg" for at in range(IMAGES)]
+    names = [f"{at:012d}.jpg" for at in range(count)]
     for at, name in enumerate(names):
         if (folder / name).exists():
             continue
@@ -66,19 +69,20 @@ def _images(folder: Path) -> list[str]:
 
 def main() -> None:
     rows = []
+    count, annotations = map(int, sys.argv[1:] or (IMAGES, ANNOTATIONS))
     for polygons, option in ((True, "boxes"), (True, "masks"), (False, "boxes")):
-        path = generated(polygons)
+        path = generated(polygons, count, annotations)
         pairs = [
             (run(sys.executable, "-c", _LOAD, path), run(sys.executable, "-c", _PLAN, path, option))
             for _ in range(ROUNDS)
         ]
-        if any(int(plan.stdout) != IMAGES for _, plan in pairs):
+        if any(int(plan.stdout) != count for _, plan in pairs):
             raise SystemExit("the plan does not have every image")
-        load, plan = (statistics.median(pair[side].seconds for pair in pairs) for side in (0, 1))
+        load, plan = (statistics.median(pair[side].cpu_seconds for pair in pairs) for side in (0, 1))
         peaks = [f"{max(pair[side].peak_bytes for pair in pairs) / 1e9:.2f} GB" for side in (0, 1)]
         name = f"{path.stem}, {path.stat().st_size / 1e6:.0f} MB{', --masks' * (option == 'masks')}"
         rows.append((name, f"{load:.2f} s", peaks[0], f"{plan:.2f} s", peaks[1], f"{plan / load:.2f}"))
-    print_table(("file", "json.load", "its memory", "planning", "its memory", "ratio"), rows)
+    print_table(("file", "json.load, CPU", "its memory", "planning, CPU", "its memory", "ratio"), rows)
 
 
 if __name__ == "__main__":
