@@ -33,8 +33,3 @@ def salted(hashes: NDArray[Any], purpose: str, seed: int) -> Hashes:
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return mixed ^ (mixed >> np.uint64(31))
-
-
-def shuffled_order(keys: Iterable[str], seed: int) -> NDArray[np.intp]:
-    """The positions of `keys` in shuffled order. Adding a key does not reorder the others."""
-    return np.argsort(salted(hash_texts(keys), "order", seed), kind="stable")
