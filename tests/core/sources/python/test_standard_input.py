@@ -59,11 +59,11 @@ def test_a_real_pipe_may_be_one_split_beside_a_file(command, tmp_path):
     assert not [path for path in files_in("out") if "standard-input" in path.name]
 
 
-def test_a_list_of_images_is_read_as_one(pipe, converted):
+def test_a_list_of_images_starts_from_the_current_folder(pipe, converted):
     for name in "abc":
         Image.new("RGB", (4, 4)).save(f"{name}.png")
     pipe(b"file,label\na.png,ant\nb.png,bee\nlost.png,ant\nc.png,bee\n")
-    found = converted("-", max_rejected=1, root=".")
+    found = converted("-", max_rejected=1)
     assert sorted(row["image/filename"] for row in found["records"]["train"]) == ["a.png", "b.png", "c.png"]
     assert [(each["file"], each["line"]) for each in found["rejects"]] == [("standard input", 4)]
 
@@ -109,3 +109,10 @@ def test_nightly_refuses_it(source, cli):
     done = cli("nightly", "nightly.toml")
     assert done.code == 2 and "nightly cannot read standard input" in done.err
     assert not Path("versions").exists()
+
+
+def test_a_list_of_boxes_starts_from_the_current_folder(pipe, converted):
+    Image.new("RGB", (8, 8)).save("a.png")
+    pipe(b"filename,class,xmin,ymin,xmax,ymax\na.png,ant,1,1,4,4\n")
+    (record,) = converted("-")["records"]["train"]
+    assert record["image/object/bbox/xmax"] in (0.5, [0.5])
