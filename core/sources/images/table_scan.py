@@ -43,9 +43,9 @@ def scan_tables(
 ) -> tuple[Flow[Scanned], Summary[Findings]]:
     batches, tables = read_batches(format, listed, settings)
     samples = samples_of(batches, tables.map(len))
-    anywhere, endings = None, settings.selection.endings
+    anywhere, endings, beside = None, settings.selection.endings, tables.map(lambda own: own.beside)
     if settings.source.root or len(settings.sources) > 1:
-        anywhere, chooser = _searched(listed, tables.map(lambda own: own.beside), samples, settings)
+        anywhere, chooser = _searched(listed, beside, samples, settings)
         draft = samples.map(
             lambda own, given: _plan(own, settings, PlaceChooser(given[0], given[1], given[2], endings)),
             chooser,
@@ -58,7 +58,7 @@ def scan_tables(
     # Images in a file that is read from front to back must not be shuffled by the join, so they pass it by.
     whole = batches.map(lambda b, plan: [] if _has_paths(b, plan) else [scanned(b, Found(), plan)], plan)
     asking = batches.map(lambda b, plan: [(b, plan.places[b.source])] * _has_paths(b, plan), plan)
-    nearby = listed.files.map(lambda files, needed: [files] * needed, plan.map(_looks_in_folders))
+    nearby = listed.files.map(lambda batch, searched: [batch] * (batch.source not in searched), beside)
     found, unwanted = with_files(
         asking, lambda pair: paths_in(*pair), replace(listed, files=nearby), anywhere
     )
@@ -67,7 +67,9 @@ def scan_tables(
         items = masks.paired(items.map(lambda each: [masks.Unpaired(each)]).kept(), given)
     else:
         items = items.map(counting_foreign)
-    return items, plan.map(functools.partial(_findings, format), samples, unwanted, tables.map(_images_of))
+    return items, plan.map(
+        functools.partial(_findings, format), samples, unwanted, tables.map(lambda own: own.images)
+    )
 
 
 def _searched(
@@ -156,14 +158,6 @@ def _columns_of(samples: list[ImageTable]) -> list[str]:
 
 def _has_paths(batch: ImageTable, plan: Plan) -> bool:
     return any(paths_in(batch, plan.places[batch.source]))
-
-
-def _looks_in_folders(plan: Plan) -> bool:
-    return not all(place.searched for places in plan.places for place in places.values())
-
-
-def _images_of(tables: Tables) -> ImageStore:
-    return tables.images
 
 
 @dataclass(frozen=True, kw_only=True)
