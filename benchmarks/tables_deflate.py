@@ -6,21 +6,24 @@ from collections.abc import Callable
 from typing import Any
 
 import deflate
+import pyarrow as pa
 from isal import isal_zlib
 
 from benchmarks.measure import print_table
 from benchmarks.tables_inputs import click_log
 from tfshard.core import storage
+from tfshard.core.index.local_flow import Workers, items_of
 from tfshard.core.records._deflate import deflate_rows
 from tfshard.core.records.encoder import encode
 from tfshard.core.sources.tables.options import TableOptions
-from tfshard.core.sources.tables.whole import read_table
+from tfshard.core.sources.tables.whole import TableFile, read_tables
 
 
 def main() -> None:
     file = storage.stat(str(click_log(10_000_000)))
     assert file is not None
-    records = encode(read_table(file, TableOptions(), limit=16_000).table)
+    batches, _ = read_tables(Workers().known([TableFile(file, TableOptions())]))
+    records = encode(pa.concat_tables(batch.table for batch in items_of(batches))[:16_000].combine_chunks())
     raws = [records.slice(start, start + 800).bytes for start in range(0, len(records), 800)]
     ways: dict[str, Callable[[Any], Any]] = {
         "tfshard's, for rows": deflate_rows,

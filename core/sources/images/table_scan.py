@@ -24,7 +24,7 @@ from tfshard.core.sources.images.column_options import ColumnOptions
 from tfshard.core.sources.images.findings import ImageFindings
 from tfshard.core.sources.images.image_table import ImageTable, samples_of, text_of
 from tfshard.core.sources.images.labels import is_label, label_facts, label_warnings
-from tfshard.core.sources.images.lists import Tables, read_batches
+from tfshard.core.sources.images.lists import read_batches
 from tfshard.core.sources.images.memory import ImageStore
 from tfshard.core.sources.images.places import NOT_FOUND, Place, PlaceChooser
 from tfshard.core.sources.images.roles import Roles, roles_of

@@ -89,22 +89,12 @@ class _Seen(NamedTuple):
     about: tuple[str, list[str]] | None = None
 
 
-@dataclass(frozen=True)
-class WholeTable:
-    """Attributes:
-    numbers: The line or row of each row, from 1; `unit` says which.
-    header: The file names its columns. Otherwise --names did, or they are column1, column2, ...
-    notes: What was detected, for the summary.
-    hashed_as: As in `Rows`.
-    """
+class TableTop(NamedTuple):
+    """`header`: the file names its columns. Otherwise --names did, or they are column1, column2, ..."""
 
     table: pa.Table
     numbers: NDArray[np.int64]
-    rejects: list[Reject]
-    unit: str
     header: bool
-    notes: list[str]
-    hashed_as: dict[str, list[Any]]
 
 
 def is_table(file: File) -> bool:
@@ -128,31 +118,16 @@ def read_tables(
     return tasks.map(lambda task, known: _batches(task, known[task.source], spelled), infos), infos
 
 
-def read_table(
-    file: File,
-    options: TableOptions,
-    *,
-    text: bool = False,
-    as_text: Sequence[str] = (),
-    limit: int | None = None,
-) -> WholeTable:
-    """Plain text is read as delimited too.
-
-    Args:
-        text: Leave the cells of delimited text as they are written.
-        as_text: Columns to read as text, in any format.
-    """
-    return _read(file, options, text, limit, None, as_text)
-
-
-def peek(file: File, options: TableOptions) -> WholeTable | None:
+def peek(file: File, options: TableOptions) -> TableTop | None:
     """The first rows; None if the file is no table."""
     try:
-        return _read(
-            file, replace(options, max_record_size=_LONGEST_PEEKED_ROW), False, _PEEKED_ROWS, _PEEKED_BYTES
-        )
+        format = _format(file, replace(options, max_record_size=_LONGEST_PEEKED_ROW))
+        run = next(format.probes(file, _PEEKED_BYTES))
+        rows = next(format.read(run, Wanted())).first(_PEEKED_ROWS)
     except TfshardError:
         return None
+    header = run.layout.top.header if isinstance(format, Delimited) else True
+    return TableTop(pa.table(rows.columns), rows.numbers, header)
 
 
 def _format(file: File, options: TableOptions) -> Format:
@@ -256,51 +231,3 @@ def _spelled(task: _Task, info: TableInfo, count: int) -> dict[str, pa.Array]:
         return {}
     rows = next(task.format.read(task.run, Wanted(dict.fromkeys(names, "text"), closed=True)))
     return rows.columns if len(rows.numbers) == count else {}
-
-
-def _read(
-    file: File,
-    options: TableOptions,
-    text: bool,
-    limit: int | None,
-    sample: int | None,
-    as_text: Sequence[str] = (),
-) -> WholeTable:
-    format = _format(file, options)
-    wanted = Wanted(
-        dict.fromkeys(as_text, "text"), new="text" if text and isinstance(format, Delimited) else "empty"
-    )
-    while True:
-        parts: list[Rows] = []
-        first, count, kinds = None, 0, dict(wanted.kinds)
-        for run in format.probes(file, sample) if sample else format.runs(file):
-            first = first or run
-            for rows in format.read(run, replace(wanted, kinds=kinds)):
-                parts.append(rows.first(limit - count) if limit else rows)
-                count += parts[-1].count
-                kinds |= {column: widening.kind for column, widening in rows.widenings.items()}
-            if sample or count == limit:
-                break
-        if not any(rows.widenings for rows in parts[1:]):
-            break
-        wanted = replace(wanted, kinds=kinds)
-    assert first is not None
-    format = format.following(first)
-    warnings = dict.fromkeys(warning for rows in parts for warning in rows.warnings)
-    return WholeTable(
-        pa.concat_tables([pa.table(rows.columns) for rows in parts], promote_options="permissive"),
-        np.concatenate([rows.numbers for rows in parts]),
-        sorted((reject for rows in parts for reject in rows.rejects), key=lambda reject: reject.number or 0),
-        format.unit,
-        first.layout.top.header if isinstance(format, Delimited) else True,
-        [f"{file.name}: {note}" for note in (*format.notes(first), *warnings)],
-        {
-            name: [cell for rows in parts for cell in _hashed(rows, name)]
-            for name in {name for rows in parts for name in rows.hashed_as}
-        },
-    )
-
-
-def _hashed(rows: Rows, name: str) -> list[Any]:
-    column = (rows.columns | rows.hashed_as).get(name)
-    return [None] * len(rows.numbers) if column is None else column.to_pylist()

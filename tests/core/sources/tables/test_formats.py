@@ -117,20 +117,9 @@ def test_what_is_no_table_or_takes_no_such_option_is_refused(read):
         read("", "t.csv")
 
 
-def test_a_whole_table_has_one_type_a_column_and_the_line_of_each_row(tmp_path, runs_of):
-    runs_of(4)
+def test_a_peek_names_the_columns(tmp_path):
     (tmp_path / "t.csv").write_text("id,v\n01,1\n\n02\n03,2.5\n")
     file = storage.stat(str(tmp_path / "t.csv"))
-    read = whole.read_table(file, TableOptions())
-    assert read.table.to_pydict() == {"id": ["01", "03"], "v": [1.0, 2.5]}
-    assert (read.numbers.tolist(), [reject.number for reject in read.rejects], read.header) == (
-        [2, 5],
-        [4],
-        True,
-    )
-    assert whole.read_table(file, TableOptions(), text=True, limit=1).table.to_pylist() == [
-        {"id": "01", "v": "1"}
-    ]
     assert whole.peek(file, TableOptions()).table.column_names == ["id", "v"]
 
 
