@@ -17,6 +17,7 @@ from tfshard.core.jobs.planning import open_source
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.sources import range_source
 from tfshard.core.sources.tables import planning
+from tfshard.core.sources.tables.byte_ranges import TextFormat
 
 EPOCH = dt.datetime(1970, 1, 1)
 
@@ -184,13 +185,8 @@ def test_exact_doubles_load_as_float64(tmp_path):
     assert batch["path"].numpy().tolist() == table["path"].to_pylist()
 
 
-@pytest.fixture
-def small_spans(monkeypatch):
-    monkeypatch.setattr(range_source, "SPAN_BYTES", 300_000)
-
-
 def test_workers_that_cut_and_scan_files_apart_give_the_local_bytes(
-    tmp_path, planned_by_workers, small_spans
+    tmp_path, planned_by_workers, monkeypatch
 ):
     rows = [f'{n},"line\n{pow(n + 2, 99, 10**150):0150}",{n % 7},{"abc"[n % 3]}\n' for n in range(18_000)]
     rows[17_900], rows[5000] = '1,"late",2.5,rare\n', "short\n"
@@ -204,7 +200,17 @@ def test_workers_that_cut_and_scan_files_apart_give_the_local_bytes(
         (tmp_path / "in" / name).write_bytes(gzip.compress(data, 0) if name.endswith("gz") else data)
     options = {"label": "y", "stratify": True, "folds": 2, "shuffle": True}
     tfshard.convert(tmp_path / "in", tmp_path / "local", **options)
+    monkeypatch.setattr(range_source, "SPAN_BYTES", 300_000)
+    guessed, chained = [], TextFormat.chained
+
+    def spy(format, file, guesses):
+        runs = list(chained(format, file, guesses))
+        guessed.extend(run.data is None for run in runs if file.name == "a.csv")
+        return iter(runs)
+
+    monkeypatch.setattr(TextFormat, "chained", spy)
     tfshard.convert(tmp_path / "in", tmp_path / "cluster", **options, **planned_by_workers)
+    assert len(guessed) > 3 and all(guessed)
     assert dataset_bytes(tmp_path / "cluster") == dataset_bytes(tmp_path / "local")
     assert manifest_of(tmp_path / "cluster")["classes"] == ["a", "b", "c", "rare"]
     assert [(row["file"], row["line"]) for row in rejects_of(tmp_path / "cluster")] == [("a.csv", 10_002)]
