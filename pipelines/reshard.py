@@ -16,9 +16,9 @@ from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.reading.collection import Collection
 from tfshard.core.reading.finding import dataset_at
 from tfshard.core.sources import registry
-from tfshard.core.sources.records.merging import find_parts
-from tfshard.core.sources.records.source import Resharded
 from tfshard.core.sources.source import Contents, Index
+from tfshard.core.sources.tfrecords.merging import find_parts
+from tfshard.core.sources.tfrecords.source import Resharded
 from tfshard.pipelines.observer import Observer
 from tfshard.pipelines.writing import Written, output_of, write
 

@@ -35,7 +35,7 @@ from tfshard.core.jobs.dicts.encoding import DictEncoding
 from tfshard.core.jobs.job import context_of, library_versions
 from tfshard.core.jobs.recipe import Recipe, build_groups
 from tfshard.core.records.batch import Batch
-from tfshard.core.sources.records.dividing import Divider
+from tfshard.core.sources.tfrecords.dividing import Divider
 from tfshard.core.steps.registry import UNKNOWN_STEPS
 from tfshard.transforms.assembling import AssembleShards, CommitManifest
 from tfshard.transforms.base import PickleCoder

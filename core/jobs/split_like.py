@@ -13,9 +13,9 @@ from tfshard.core.index.classes import is_integer
 from tfshard.core.index.splits import Hashing, Like, SplitOptions, Splitter
 from tfshard.core.reading.collection import Collection
 from tfshard.core.reading.finding import find
-from tfshard.core.sources.records.dividing import FILE_NAME
 from tfshard.core.sources.splitting import fingerprint_of, groups_in
 from tfshard.core.sources.tables.formats import FORMATS
+from tfshard.core.sources.tfrecords.dividing import FILE_NAME
 
 _WHOLE_PATH = "(?:.*/)?.*"
 _EXPRESSION = re.compile(r"[\\^$(\[*+?]")

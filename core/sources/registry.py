@@ -18,7 +18,7 @@ from tfshard.core.storage.patterns import matches
 
 # The most particular comes first: a CSV of boxes is also a list of images, and that is also a table.
 SOURCES = (
-    "tfshard.core.sources.records.source:TFRecords",
+    "tfshard.core.sources.tfrecords.source:TFRecords",
     "tfshard.core.sources.annotations.source:Annotations",
     "tfshard.core.sources.images.source:Images",
     "tfshard.core.sources.tables.source:Tables",

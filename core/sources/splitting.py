@@ -19,7 +19,7 @@ from tfshard.core.reading.collection import Collection, RecordFile
 from tfshard.core.reading.finding import find
 from tfshard.core.reading.parsing import to_arrow
 from tfshard.core.reading.stream import stream
-from tfshard.core.sources.records.dividing import FILE_NAME, Divider
+from tfshard.core.sources.tfrecords.dividing import FILE_NAME, Divider
 
 
 def splitter_for(

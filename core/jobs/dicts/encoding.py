@@ -9,7 +9,7 @@ from tfshard.core.dataset.chunks import Encoded
 from tfshard.core.dataset.labels import count_labels, names_in
 from tfshard.core.jobs.conversion import Encoding
 from tfshard.core.records.batch import Batch, Ref
-from tfshard.core.sources.records.dividing import Divider
+from tfshard.core.sources.tfrecords.dividing import Divider
 
 _ORIGIN = Ref("", "", 0, "the pipeline")
 

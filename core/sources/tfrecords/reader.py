@@ -25,7 +25,7 @@ from tfshard.core.reading.survey import Survey
 from tfshard.core.records.batch import Ref, Reject
 from tfshard.core.records.blocks import Codec
 from tfshard.core.records.framing import Framed
-from tfshard.core.sources.records.dividing import Divider
+from tfshard.core.sources.tfrecords.dividing import Divider
 from tfshard.core.storage import File
 
 

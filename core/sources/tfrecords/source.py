@@ -27,11 +27,11 @@ from tfshard.core.records.batch import Ref
 from tfshard.core.records.blocks import Codec
 from tfshard.core.sources.options import SPLIT_COLUMNS, SourceSettings
 from tfshard.core.sources.range_source import RangeIndex, Ranges, RangeSource, is_read_whole
-from tfshard.core.sources.records.dividing import Divider
-from tfshard.core.sources.records.merging import Part, find_parts, merge
-from tfshard.core.sources.records.reader import RecordReader, Streamed, Unpacked
 from tfshard.core.sources.source import Index, SourceInfo
 from tfshard.core.sources.splitting import splitter_for
+from tfshard.core.sources.tfrecords.dividing import Divider
+from tfshard.core.sources.tfrecords.merging import Part, find_parts, merge
+from tfshard.core.sources.tfrecords.reader import RecordReader, Streamed, Unpacked
 
 _SIDECARS = (".json", ".pbtxt", ".txt", ".md", "")
 
