@@ -2,7 +2,6 @@
 
 import fnmatch
 import re
-import string
 from collections.abc import Iterable, Sequence
 
 from tfshard.core.base.errors import UsageError, nearest
@@ -58,16 +57,10 @@ def _meant(item: str, names: Sequence[str], known: set[str], flag: str) -> Seque
     raise no_column(last if dots and first in known and last not in known else item, names, flag)
 
 
-class Misspelt(UsageError):
-    """An option names no column, but nearly does, and not just by another number."""
-
-
 def no_column(name: str, names: Sequence[str], flag: str) -> UsageError:
     other_case = [each for each in names if each.casefold() == name.casefold()]
     hint = f" Did you mean {other_case[0]}?" if other_case else nearest(name, names)
-    numbered = name.rstrip(string.digits) in {each.rstrip(string.digits) for each in names}
-    error = Misspelt if hint and not numbered else UsageError
-    return error(f'{flag} names "{name}", which is no column.{hint} The columns are {listed(names, 40)}.')
+    return UsageError(f'{flag} names "{name}", which is no column.{hint} The columns are {listed(names, 40)}.')
 
 
 def listed(names: Sequence[str], most: int = _LISTED) -> str:

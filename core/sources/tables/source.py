@@ -30,7 +30,6 @@ from tfshard.core.sources.tables.columns import columns_of
 from tfshard.core.sources.tables.dividing import Divider
 from tfshard.core.sources.tables.in_memory import InMemory, as_table, is_rows
 from tfshard.core.sources.tables.inputs import Input, inputs_of, reader_name, row_files
-from tfshard.core.sources.tables.names import Misspelt
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.sources.tables.planning import Planner, origin_of
 from tfshard.core.sources.tables.reader import TableReader
@@ -271,7 +270,7 @@ class TableSource:
 
 
 class _Glance(TableSource):
-    """Reads nothing but a sample. A name that is nearly a column's is taken for a slip, and not for a rare column."""
+    """Reads nothing but a sample, and so refuses a name only if no later row or file can have that column."""
 
     def __init__(self, *arguments: Any, all_files: bool) -> None:
         self._all_files = all_files
@@ -281,7 +280,7 @@ class _Glance(TableSource):
 
     def _beyond_sample(self, format: Format, error: UsageError | None) -> Iterator[tuple[Input, Run]]:
         few = self._all_files and len(self._planner.inputs) <= survey.SAMPLED_FILES
-        if isinstance(error, Misspelt) or (error and few and not format.sparse):
+        if error and few and not format.sparse:
             raise error
         raise _BeyondSample
 
