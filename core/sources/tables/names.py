@@ -60,7 +60,9 @@ def _meant(item: str, names: Sequence[str], known: set[str], flag: str) -> Seque
 def no_column(name: str, names: Sequence[str], flag: str) -> UsageError:
     other_case = [each for each in names if each.casefold() == name.casefold()]
     hint = f" Did you mean {other_case[0]}?" if other_case else nearest(name, names)
-    return UsageError(f'{flag} names "{name}", which is no column.{hint} The columns are {listed(names, 40)}.')
+    return UsageError(
+        f'{flag} names "{name}", which is no column.{hint} The columns are {listed(names, 40)}.'
+    )
 
 
 def listed(names: Sequence[str], most: int = _LISTED) -> str:

@@ -87,7 +87,12 @@ def test_adding_a_file_changes_at_most_one_chunk_of_the_others(tmp_path, monkeyp
 
 @pytest.mark.parametrize(
     ("name", "label", "refused"),
-    [("t.csv", "lable", True), ("t.csv", "zzz", True), ("t.jsonl", "labels", False), ("t.jsonl", "zzz", False)],
+    [
+        ("t.csv", "lable", True),
+        ("t.csv", "zzz", True),
+        ("t.jsonl", "labels", False),
+        ("t.jsonl", "zzz", False),
+    ],
 )
 def test_a_launcher_refuses_a_column_from_its_sample_unless_later_rows_may_have_it(
     tmp_path, monkeypatch, name, label, refused
