@@ -24,8 +24,9 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
+headers = sorted({str(file.parent) for file in Path("tfshard").rglob("*.h")})
 kernels = [
-    Extension(".".join(file.with_suffix("").parts), [str(file)], [str(file.parent)], extra_compile_args=["-O3", "-g0"])
+    Extension(".".join(file.with_suffix("").parts), [str(file)], headers, extra_compile_args=["-O3", "-g0"])
     for file in sorted(Path("tfshard").rglob("*.pyx"))
 ]
 setup(packages=find_packages(), ext_modules=cythonize(kernels, language_level=3))
