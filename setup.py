@@ -22,12 +22,13 @@ def packages() -> dict[str, str]:
 
 
 def kernels() -> list[Extension]:
+    headers = sorted(Path("core").rglob("*.h"))
     return [
         Extension(
             ".".join(("tfshard", *source.with_suffix("").parts)),
             [source.as_posix()],
-            include_dirs=[source.parent.as_posix(), "core/base"],
-            depends=[header.as_posix() for header in Path("core").rglob("*.h")],
+            include_dirs=sorted({header.parent.as_posix() for header in headers}),
+            depends=[header.as_posix() for header in headers],
             extra_compile_args=["-O3", "-g0"],
         )
         for source in sorted(Path("core").rglob("*.pyx"))
