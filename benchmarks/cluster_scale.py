@@ -19,7 +19,7 @@ from tfshard.core.dataset.chunks import chunks_in_order
 from tfshard.core.dataset.commit import Claim, commit
 from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.draft import Outline, draft
-from tfshard.core.dataset.gathering import packed, unpacked
+from tfshard.core.dataset.gathering import Pack, unpacked
 from tfshard.core.dataset.manifest import Shard, read_manifest
 from tfshard.core.dataset.options import ShardOptions
 from tfshard.core.dataset.pieces import Piece, Span
@@ -67,7 +67,8 @@ def pack(folder: Path, chunks: int) -> str:
     """On a cluster the workers share this, each for its own bundles."""
     count = -(-chunks // PARTS_A_PACK)
     packs = [
-        packed([staged(number, chunks) for number in range(first, chunks, count)]) for first in range(count)
+        Pack(staged(number, chunks) for number in range(first, chunks, count)).to_bytes()
+        for first in range(count)
     ]
     (folder / "packs").write_bytes(pickle.dumps(packs))
     return f"{sum(map(len, packs)) / 1e6:,.0f} MB for the one worker"

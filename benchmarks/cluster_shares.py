@@ -2,7 +2,7 @@
 
 It needs what `make test-flink` installs, and a network with only loopback, because Beam's job server listens on
 every interface: run it under `unshare --map-root-user --net sh -c 'ip link set lo up && exec "$@"' -`.
-The job's DoFns are the real ones, wrapped to note their CPU time and their process.
+The job's DoFns are the real ones, wrapped to note their CPU time and their worker.
 """
 
 import os
@@ -19,14 +19,14 @@ import pyarrow.parquet
 from apache_beam.portability.api import beam_job_api_pb2
 
 import tfshard
-from benchmarks import scale
+from benchmarks import scale, timed_dofns
 from benchmarks.measure import print_table, scratch
 from tests.flink import job_server
 from tests.isolation import need_only_loopback
 from tfshard.transforms import flows, planning
 
 ROWS = 20_000_000
-_LEAST_SECONDS = 1.0
+_LEAST_SECONDS = 0.3
 
 
 def table() -> Path:
@@ -46,6 +46,7 @@ def tfrecords(folder: Path) -> dict[str, Any]:
 
 SOURCES: dict[str, Callable[[Path], dict[str, Any]]] = {
     "folders": lambda folder: scale.classes(50_000),
+    "flat": lambda folder: scale.flat(50_000),
     "coco": lambda folder: scale.coco(500_000),
     "csv": lambda folder: {"source": table() / "rows.csv"},
     "row-group": lambda folder: {"source": table() / "rows.parquet"},
@@ -53,40 +54,23 @@ SOURCES: dict[str, Callable[[Path], dict[str, Any]]] = {
 }
 
 
-def timed(kind: type, log: Path) -> type:
-    class Timed(kind):  # type: ignore[misc]
-        def process(self, element, *values):  # noqa: ANN001, ANN002, ANN202
-            name = getattr(getattr(self, "_function", None), "__qualname__", "reading")
-            results, spent, end = super().process(element, *values), 0.0, object()
-            while True:
-                began = time.thread_time()
-                result = next(results, end)
-                spent += time.thread_time() - began
-                if result is end:
-                    break
-                yield result
-            with log.open("a") as stream:
-                stream.write(f"{name} {os.getpid()} {spent}\n")
-
-    return Timed
-
-
 def shares(name: str, options: list[str]) -> Iterator[tuple[str, ...]]:
     with scratch() as folder:
-        log, given = folder / "log", SOURCES[name](folder)
+        log, given = Path(os.environ[timed_dofns.LOG]), SOURCES[name](folder)
+        log.write_text("")
         with (
-            mock.patch.object(flows, "_Each", timed(flows._Each, log)),
-            mock.patch.object(planning, "_Read", timed(planning._Read, log)),
+            mock.patch.object(flows, "_Each", timed_dofns.Each),
+            mock.patch.object(planning, "_Read", timed_dofns.Read),
         ):
             tfshard.convert(output=folder / "out", beam_options=options, **given)
-        seconds: dict[str, Counter[str]] = defaultdict(Counter)
-        for step, process, spent in map(str.split, log.read_text().splitlines()):
-            seconds[step][process] += float(spent)
-    workers = sorted({process for own in seconds.values() for process in own})
-    for step, own in seconds.items():
-        if own.total() >= _LEAST_SECONDS or step == "reading":
-            parts = " : ".join(f"{own[process] / own.total():.0%}" for process in workers)
-            yield name, step.replace(".<locals>", ""), f"{own.total():.1f}", parts
+        seconds: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+        for function, step, bundle, spent in map(str.split, log.read_text().splitlines()):
+            seconds[function][step][bundle] += float(spent)
+    for function, steps in seconds.items():
+        total = sum(bundles.total() for bundles in steps.values())
+        if total >= _LEAST_SECONDS or function == "reading":
+            busier = sum(max(bundles.values()) for bundles in steps.values()) / total
+            yield name, function, f"{total:.1f}", f"{busier:.0%} : {1 - busier:.0%}"
 
 
 def submission(options: list[str], client: Any) -> None:
@@ -113,6 +97,9 @@ def main(names: list[str]) -> None:
         job_server.WorkerPool(folder) as pool,
     ):
         options = job_server.options_for(endpoint, pool)
+        # For the workers, which start with each job.
+        os.environ[timed_dofns.LOG] = str(folder / "seconds")
+        os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path[1:]])
         for name in names:
             if name == "submission":
                 submission(options, client)

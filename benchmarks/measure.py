@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ TFSHARD = (sys.executable, "-m", "tfshard")
 
 @dataclass(frozen=True)
 class Run:
-    """`peak_bytes` is the resident size of the largest process."""
+    """`peak_bytes` is the resident size of all its processes together; off Linux, of the largest one."""
 
     seconds: float
     cpu_seconds: float
@@ -49,7 +50,8 @@ def run(*command: object, offline: bool = False) -> Run:
         process = subprocess.Popen(
             words, stdout=out, stderr=err, env=environment, cwd=Path(__file__).parents[1]
         )
-        _, status, usage = os.wait4(process.pid, 0)
+        with _watching(process.pid) as sampled:
+            _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
         out.seek(0)
@@ -57,7 +59,41 @@ def run(*command: object, offline: bool = False) -> Run:
         if process.returncode:
             raise SystemExit(f"{' '.join(words)} failed:\n{err.read()[-4000:]}")
         peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        return Run(seconds, usage.ru_utime + usage.ru_stime, peak, out.read())
+        return Run(seconds, usage.ru_utime + usage.ru_stime, max(peak, *sampled), out.read())
+
+
+@contextlib.contextmanager
+def _watching(pid: int) -> Iterator[list[int]]:
+    """Its one item is the most that the process and its descendants have held, looked at 20 times a second."""
+    most, ended = [0], threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(0.05):
+            sizes = list(_sizes(pid))
+            # They map the same libraries, which count once.
+            most[0] = max(most[0], sum(own for own, _ in sizes) + max((each for _, each in sizes), default=0))
+
+    thread = threading.Thread(target=watch)
+    thread.start()
+    try:
+        yield most
+    finally:
+        ended.set()
+        thread.join()
+
+
+def _sizes(pid: int) -> Iterator[tuple[int, int]]:
+    """For each process, the resident bytes of its own and those of the files that it maps."""
+    with contextlib.suppress(OSError, KeyError):
+        status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+        own, shared, files = (
+            1024 * int(status[f"Rss{kind}"].split()[0]) for kind in ("Anon", "Shmem", "File")
+        )
+        yield own + shared, files
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError):
+                for child in Path(f"/proc/{pid}/task/{thread}/children").read_text().split():
+                    yield from _sizes(int(child))
 
 
 def peer_python(name: str, *requirements: str) -> Path:

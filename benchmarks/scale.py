@@ -151,7 +151,7 @@ def measure(make: Callable[[int], dict[str, object]], count: int, jobs: list[str
             )
     for job, done in runs.items():
         print(
-            f"{make.__name__} {count:,}, {job}: {done.peak_bytes / 1e6:.0f} MB, {done.cpu_seconds:.0f} s of CPU",
+            f"{make.__name__} {count:,}, {job}: {done.peak_bytes / 1e6:.0f} MB, {done.seconds:.0f} s",
             flush=True,
         )
     return runs
@@ -184,10 +184,10 @@ def main() -> None:
         count = round(SOURCES[make] * arguments.share)
         small, large = (measure(make, each, arguments.jobs) for each in (count // 10, count))
         print_table(
-            (make.__name__, f"peak for {count // 10:,}", f"peak for {count:,}", "ratio", "CPU seconds"),
+            (make.__name__, f"peak for {count // 10:,}", f"peak for {count:,}", "ratio", "seconds"),
             [
                 (job, *(f"{each[job].peak_bytes / 1e6:.0f} MB" for each in (small, large)),
-                 f"{large[job].peak_bytes / small[job].peak_bytes:.2f}", f"{large[job].cpu_seconds:,.0f}")
+                 f"{large[job].peak_bytes / small[job].peak_bytes:.2f}", f"{large[job].seconds:,.0f}")
                 for job in large
             ],
         )  # fmt: skip

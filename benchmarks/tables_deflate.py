@@ -12,7 +12,8 @@ from isal import isal_zlib
 from benchmarks.measure import print_table
 from benchmarks.tables_inputs import click_log
 from tfshard.core import storage
-from tfshard.core.index.local_flow import Workers, items_of
+from tfshard.core.index.local_flow import items_of, start_on
+from tfshard.core.index.workers import Workers
 from tfshard.core.records._deflate import deflate_rows
 from tfshard.core.records.encoder import encode
 from tfshard.core.sources.tables.options import TableOptions
@@ -22,7 +23,7 @@ from tfshard.core.sources.tables.whole import TableFile, read_tables
 def main() -> None:
     file = storage.stat(str(click_log(10_000_000)))
     assert file is not None
-    batches, _ = read_tables(Workers().known([TableFile(file, TableOptions())]))
+    batches, _ = read_tables(start_on(Workers())([TableFile(file, TableOptions())]))
     records = encode(pa.concat_tables(batch.table for batch in items_of(batches))[:16_000].combine_chunks())
     raws = [records.slice(start, start + 800).bytes for start in range(0, len(records), 800)]
     ways: dict[str, Callable[[Any], Any]] = {

@@ -16,7 +16,7 @@ from apache_beam.utils import thread_pool_executor
 from tfshard.core import storage
 from tfshard.core.base.units import size_text
 from tfshard.core.dataset.monitor import Monitor, monitoring
-from tfshard.core.index.local_flow import value_of
+from tfshard.core.index.local_flow import LocalFlow, value_of
 from tfshard.core.jobs.job import Job, Planned
 from tfshard.pipelines.graph import build
 from tfshard.pipelines.observer import Observer
@@ -34,7 +34,7 @@ def local_pipeline(options: PipelineOptions, workers: int) -> beam.Pipeline:
 
 
 def run_here(job: Job, options: PipelineOptions, observer: Observer) -> None:
-    assert isinstance(job.planned, Planned)
+    assert isinstance(job.planned, Planned) and isinstance(job.planned.chunks, LocalFlow)
     plan = value_of(job.planned.plan)
     with monitoring(plan) as monitor, quiet_beam():
         pipeline = local_pipeline(options, job.context.run.worker_count)
@@ -53,6 +53,8 @@ def run_here(job: Job, options: PipelineOptions, observer: Observer) -> None:
             ended.wait(_SECONDS_TO_STOP)
             raise
         finally:
+            # No process may go on writing once the job's lock is free.
+            job.planned.chunks.workers.close()
             observer.end()
             # A daemon thread that frees one of Arrow's objects while Python exits aborts the process.
             if ended.is_set():

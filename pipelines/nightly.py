@@ -1,5 +1,6 @@
 """The nightly job."""
 
+import contextlib
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -42,13 +43,16 @@ def nightly(values: Mapping[str, Any], given: Mapping[str, Any], observer: Obser
     runner = named_runner(recipe)
     if options.dry_run:
         night, planner = _opened(root, recipe, options, None, observer)
+        planner.close()
         plan = planner.plan
         assert plan
         line = _line("would publish" if plan.branches else "unchanged", night, plan.outline.run)
     else:
         with locking(root, recipe, runner, observer) as lock:
             history.settle(root)
-            line = _run(*_opened(root, recipe, options, runner, observer), runner, lock, observer)
+            night, planner = _opened(root, recipe, options, runner, observer)
+            with contextlib.closing(planner):
+                line = _run(night, planner, runner, lock, observer)
         for text in left_alone(root, options):
             observer.warn(text)
     return line | {"seconds": round(time.monotonic() - started, 3)}

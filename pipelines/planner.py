@@ -6,15 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from tfshard.core.base import memory
 from tfshard.core.base.errors import SchemaWidened
 from tfshard.core.dataset.plan import Plan
 from tfshard.core.dataset.run_lock import RunLock
 from tfshard.core.index.flow import Summary
-from tfshard.core.index.local_flow import value_of
+from tfshard.core.index.local_flow import start_on, value_of
 from tfshard.core.jobs.job import Job, Planned
 from tfshard.core.jobs.planning import Start, Survey, workers_of
 from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.media import decoders
 from tfshard.core.sources import python
+from tfshard.core.sources.item_source import ItemSource
 from tfshard.core.sources.source import Contents, Index
 from tfshard.core.steps.functions import FunctionStep, parse_function
 from tfshard.core.steps.image.chain import prepared
@@ -24,6 +27,8 @@ if TYPE_CHECKING:
     from tfshard.pipelines.runner import Runner
 
 _POLL_SECONDS = 0.2
+# From this size on, even a few large images are enough work to be worth starting processes for.
+MANY_BYTES = 256_000_000
 
 
 class Planner:
@@ -37,9 +42,10 @@ class Planner:
         observer: Observer,
         survey: Callable[..., Survey] = Survey.of,
     ) -> None:
-        self._plan_of, self._observer, self._workers = plan_of, observer, workers_of(recipe)
         self.steps = tuple(prepared(recipe.steps, recipe.pictures))
         on_cluster = runner is not None and not runner.in_process
+        self._plan_of, self._observer = plan_of, observer
+        self._workers = workers_of(recipe, local_job=not on_cluster)
         for step in recipe.steps if on_cluster else ():
             if isinstance(step, FunctionStep):
                 parse_function(step.function).take_modules_along()
@@ -48,6 +54,10 @@ class Planner:
         with self._showing_progress():
             self._survey = survey(recipe, self._workers, on_cluster=on_cluster)
         self.format = self._survey.source.format
+        # Rows are converted by kernels that free the GIL, and installed decoders run in processes already.
+        if not isinstance(self._survey.source, ItemSource) or decoders.installed():
+            self._workers.may_use_processes = False
+            self.close()
 
     @property
     def plan(self) -> Plan | None:
@@ -62,6 +72,9 @@ class Planner:
             self._observer.note(line)
         for line in run.get("warnings", ()):
             self._observer.warn(line)
+
+    def close(self) -> None:
+        self._workers.close()
 
     def run(self, runner: "Runner", job: Job, lock: RunLock) -> str | None:
         """Starts again each time that the source finds it had guessed wrongly from its sample."""
@@ -83,7 +96,11 @@ class Planner:
         self.planned: Planned | Callable[[Start[Any]], Planned] = planned
         if self._survey.listed:
             with self._showing_progress():
-                self.planned = planned(self._workers.known)
+                self.planned = planned(start_on(self._workers))
+            if self.plan and self.plan.branches.get(0) and self.plan.branches[0].size >= MANY_BYTES:
+                self._workers.expect_much()
+            if self._workers.use_processes:
+                memory.release()
 
     @contextlib.contextmanager
     def _showing_progress(self) -> Iterator[None]:
@@ -97,6 +114,9 @@ class Planner:
         thread.start()
         try:
             yield
+        except BaseException:
+            self.close()
+            raise
         finally:
             ended.set()
             thread.join()

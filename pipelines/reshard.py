@@ -8,7 +8,8 @@ from tfshard.core.base.settings import settings_of
 from tfshard.core.dataset.options import ShardOptions
 from tfshard.core.index.flow import Summary
 from tfshard.core.index.listing import Listing, glance_at, list_places, locate
-from tfshard.core.index.local_flow import Workers
+from tfshard.core.index.local_flow import start_on
+from tfshard.core.index.workers import Workers
 from tfshard.core.jobs import planning
 from tfshard.core.jobs.job import Planned, plan_of
 from tfshard.core.jobs.planning import Survey
@@ -49,7 +50,7 @@ def reshard(values: Mapping[str, Any], salvage: bool, observer: Observer) -> Wri
                 settings = replace(settings, source=replace(settings.source, format="tfrecords"))
                 return Survey(Resharded(settings, None, **how), places, None)
         source = Resharded(settings, find_parts(recipe.sources), **how)
-        return Survey(source, [], list_places(workers.known([])))
+        return Survey(source, [], list_places(start_on(workers)([])))
 
     def planned(index: Index, contents: Summary[Contents], recipe: Recipe) -> Planned:
         made = plan_of(index, contents, recipe)

@@ -89,13 +89,15 @@ def write(
         planner = Planner(
             recipe, named, lambda index, contents: plan_of(index, contents, recipe), observer, survey
         )
+        stack.callback(planner.close)
         planner.start()
         return planner
 
-    # A stream is planned from its copy in the scratch folder, which only the holder of the lock may write to.
-    planner = None if python.needs_spool(recipe.sources) else started(recipe)
-    runner = runner or runner_of(recipe)
-    with locking(output, recipe, runner, observer) as lock, contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
+        # A stream is planned from its copy in the scratch folder, which only the holder of the lock may write to.
+        planner = None if python.needs_spool(recipe.sources) else started(recipe)
+        runner = runner or runner_of(recipe)
+        lock = stack.enter_context(locking(output, recipe, runner, observer))
         context = context_of(recipe, output)
         claim = claim_output(context, command)
         planner = planner or started(stack.enter_context(_spooling(recipe, context.scratch, lock, observer)))

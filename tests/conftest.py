@@ -69,3 +69,22 @@ def planned_by_workers(monkeypatch):
 
     monkeypatch.setattr(planning, "SMALL_SOURCE_BYTES", -1)
     return {"beam_options": ["--direct_runner_bundle_repeat=1"]}
+
+
+@pytest.fixture
+def in_processes(monkeypatch):
+    """Local workers get their processes as if any source were large. Gives those that have been started."""
+    from tfshard.core.index import spill, worker_processes, workers
+
+    started = []
+
+    class Noted(worker_processes.Child):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            started.append(self._process)
+
+    monkeypatch.setattr(worker_processes, "Child", Noted)
+    monkeypatch.setattr(workers, "MANY_INPUTS", 1)
+    monkeypatch.setattr(spill, "HELD_BYTES", 1000)
+    yield started
+    assert [process for process in started if process.poll() is None] == []

@@ -1,6 +1,7 @@
 """The operations that planning is written in, as Beam transforms. Summaries are side inputs."""
 
 import itertools
+import secrets
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,8 +15,9 @@ from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.plan import hand_over, handed_over
 from tfshard.core.index import grouping
 from tfshard.core.index.flow import LISTENER, Flow, More, Summary, T, U
-from tfshard.core.index.local_flow import SortedRuns
-from tfshard.transforms.base import NAMESPACE, JobFn
+from tfshard.core.index.sorting import SortedRuns
+from tfshard.core.index.spill import SpillFile
+from tfshard.transforms.base import NAMESPACE, JobFn, Spread
 
 # How often what `expand` finds is dealt out again. After that, each worker finishes what it has.
 _ROUNDS = 3
@@ -65,6 +67,9 @@ class BeamFlow(Flow[T]):
     def map(self, function: Callable[..., Iterable[U]], *summaries: Any) -> "BeamFlow[U]":
         return BeamFlow(self.workers, self.workers.each(self.items, function, summaries, _name(function)))
 
+    def only_if(self, wanted: Any) -> "BeamFlow[T]":
+        return self.map(lambda item, value: [item] if value else [], wanted)
+
     def expand(self, function: Callable[[T], Iterable[Any]]) -> "BeamFlow[Any]":
         def to_the_end(item: T) -> Iterator[Any]:
             for made in function(item):
@@ -78,7 +83,9 @@ class BeamFlow(Flow[T]):
         return waiting.spread().map(to_the_end).plus(*done)
 
     def spread(self) -> "BeamFlow[T]":
-        return self._then("Spread", beam.Reshuffle())
+        # Not Reshuffle: Flink drops each one that follows another, and leaves all the items with one worker.
+        keyed = self._then("Key", beam.Map(_under_any_key).with_output_types(tuple[int, Any]))
+        return keyed._then("Spread", Spread())
 
     def kept(self) -> "BeamFlow[T]":
         return self
@@ -150,8 +157,12 @@ class _Combine(beam.CombineFn):
         return self._combine(held)
 
 
+def _under_any_key(item: Any) -> tuple[int, Any]:
+    return secrets.randbits(62), item
+
+
 def _sorted(group: tuple[int, Iterable[bytes]]) -> Iterator[pa.Table]:
-    runs = SortedRuns(None, grouping.SEGMENT_BITS)
+    runs = SortedRuns(SpillFile(None), grouping.SEGMENT_BITS)
     for segment in group[1]:
         runs.add(grouping.table_in(segment))
     return runs.tables()

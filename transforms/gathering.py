@@ -7,7 +7,7 @@ import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
 from tfshard.core.dataset.context import JobContext
-from tfshard.core.dataset.gathering import packed, renumbered, unpacked
+from tfshard.core.dataset.gathering import Pack, renumbered, unpacked
 from tfshard.core.dataset.staging import Staged
 from tfshard.transforms.base import JobFn, Together
 
@@ -33,15 +33,15 @@ def parts_in(element: Any, branches: Sequence[int] | None) -> tuple[Iterator[Sta
 
 class _Pack(JobFn):
     def start_bundle(self) -> None:
-        self._parts: list[Staged] = []
+        self._pack = Pack()
 
     def handle(self, part: Staged) -> Iterator[bytes]:
-        self._parts.append(part)
-        if len(self._parts) == PARTS_A_PACK:
-            yield packed(self._parts)
-            self._parts = []
+        self._pack.add(part)
+        if len(self._pack) == PARTS_A_PACK:
+            yield self._pack.to_bytes()
+            self._pack = Pack()
 
     def finish_bundle(self) -> Iterator[Any]:
         with self.watching():
-            if self._parts:
-                yield GlobalWindows.windowed_value(packed(self._parts))
+            if self._pack:
+                yield GlobalWindows.windowed_value(self._pack.to_bytes())

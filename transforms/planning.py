@@ -1,17 +1,20 @@
 """From a job's plan to its chunks, and from chunks to batches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
 
-from tfshard.core.dataset.chunks import Chunk, ChunkBatch, loads
+from tfshard.core.dataset.chunks import Chunk, ChunkBatch
 from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.monitor import monitor_named
 from tfshard.core.dataset.plan import Plan, hand_over, handed_over
-from tfshard.core.dataset.staging import already_staged
-from tfshard.core.index.local_flow import items_of, value_of
+from tfshard.core.dataset.staging import Staged, already_staged
+from tfshard.core.index.local_flow import LocalFlow, items_of, value_of
+from tfshard.core.jobs.chunk_converter import ChunkConverter
 from tfshard.core.jobs.job import Planned
+from tfshard.core.steps.step import Step
 from tfshard.core.storage.reader_cache import close_cursors
 from tfshard.transforms.base import JobFn, Spread
 from tfshard.transforms.flows import BeamFlow, BeamSummary, BeamWorkers
@@ -69,6 +72,31 @@ class _TakeChunks(JobFn):
         return self.monitor.take("chunks")
 
 
+class ConvertInProcesses(beam.PTransform):
+    """Gives what is staged. It stands for all from `PlanChunks` to `StageBlocks` if local workers have processes."""
+
+    def __init__(self, planned: Planned, steps: Sequence[Step], context: JobContext) -> None:
+        super().__init__()
+        assert isinstance(planned.chunks, LocalFlow) and context.monitor
+        converter = partial(ChunkConverter, value_of(planned.plan), steps, context)
+        workers, self._context = planned.chunks.workers, context
+        shares = workers.shares(*planned.chunks.stage(converter), last=True)
+        monitor_named(context.monitor).offer("shares", iter(shares))
+
+    def expand(self, begin: Any) -> beam.PCollection:
+        workers = begin | beam.Impulse() | "Workers" >> beam.ParDo(_EachWorker(self._context)) | Spread()
+        return workers | "Convert" >> beam.ParDo(_Convert(self._context))
+
+
+class _Convert(JobFn):
+    def handle(self, element: Any) -> Iterator[Staged]:
+        assert self.monitor
+        for share in self.monitor.take("shares"):
+            for _, parts in share:
+                self.monitor.check()
+                yield from (self.counted(part, reused=reused) for part, reused in parts or ())
+
+
 class _StoredChunks(JobFn):
     def handle(self, element: Any) -> Iterator[tuple[int, Chunk]]:
         return enumerate(handed_over(self.context, "chunks"))
@@ -91,7 +119,7 @@ class _Read(JobFn):
     def handle(self, chunk: Chunk) -> Iterator[Any]:
         parts = already_staged(self.context, chunk)
         if parts is None:
-            yield from loads(chunk, self.plan.branches[chunk.branch].reader(chunk.refs) if chunk.refs else ())
+            yield from self.plan.read(chunk)
         for part in parts or ():
             yield beam.pvalue.TaggedOutput("staged", self.counted(part, reused=not chunk.copied))
 

@@ -1,7 +1,6 @@
 """The fused middle of a job: steps, encoding and staging, one batch at a time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
@@ -10,7 +9,7 @@ from apache_beam.transforms.window import GlobalWindows
 from tfshard.core.dataset.chunks import ChunkBatch
 from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.staging import Staged, Stager
-from tfshard.core.jobs.conversion import applied
+from tfshard.core.jobs.conversion import encoded, stepped
 from tfshard.core.records.batch import Batch
 from tfshard.core.steps.step import Step
 from tfshard.transforms.base import JobFn
@@ -37,13 +36,10 @@ class _Apply(JobFn):
         self._started = False
 
     def handle(self, load: ChunkBatch[Any]) -> Iterator[ChunkBatch[Any]]:
-        if not isinstance(load.value, Batch):
-            yield load
-            return
-        if not self._started:
+        if isinstance(load.value, Batch) and not self._started:
             self._step.start(self.context.run.worker_count)
             self._started = True
-        yield load.map(lambda batch: applied(self._step, batch))
+        yield stepped(load, self._step)
 
     def teardown(self) -> None:
         if self._started:
@@ -52,8 +48,6 @@ class _Apply(JobFn):
 
 
 class Encode(beam.PTransform):
-    """Runs the source's own closing steps, and encodes what is not encoded yet."""
-
     def __init__(self, context: JobContext) -> None:
         super().__init__()
         self._encode = _Encode(context)
@@ -64,12 +58,7 @@ class Encode(beam.PTransform):
 
 class _Encode(JobFn):
     def handle(self, load: ChunkBatch[Any]) -> Iterator[ChunkBatch[Any]]:
-        batch, branch = load.value, self.plan.branches[load.chunk.branch]
-        if isinstance(batch, Batch) and branch.encoding:
-            for step in branch.closing_steps:
-                batch = applied(step, batch)
-            load = replace(load, value=branch.encoding(batch, load.chunk.refs))
-        yield load
+        yield encoded(load, self.plan)
 
 
 class StageBlocks(beam.PTransform):

@@ -3,10 +3,11 @@
 import io
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 from PIL import Image
 
 from tfshard.core.base.features import Feature, Features
@@ -126,7 +127,7 @@ class Viewer:
             return []
         side = max(round(2 * radius * (1 + steps[crops[-1]].get("margin", 0))), 1)
         corners = np.array([[side / 2, side / 2, 0], [side / 2 + radius, side / 2 + radius, 0]])
-        picture = replace(Picture.from_array(np.zeros((side, side), np.uint8)), circles=corners)
+        picture = structs.replace(Picture.from_array(np.zeros((side, side), np.uint8)), circles=corners)
         for step in steps[crops[-1] :]:
             if step["step"] == "resize":
                 resize: Any = as_step(step)

@@ -22,7 +22,10 @@ def hash_text(text: str) -> int:
 
 
 def hash_texts(texts: Iterable[str]) -> Hashes:
-    return np.fromiter(map(hash_text, texts), np.uint64)
+    """As `hash_text`, without a call for each."""
+    blake = hashlib.blake2b
+    digests = [blake(text.encode("utf-8", "surrogateescape"), digest_size=8).digest() for text in texts]
+    return np.frombuffer(b"".join(digests), "<u8").astype(np.uint64)
 
 
 def salted(hashes: NDArray[Any], purpose: str, seed: int) -> Hashes:

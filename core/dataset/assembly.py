@@ -35,7 +35,9 @@ def assemble(plan: ShardPlan, folder: str, context: JobContext) -> Shard:
         raise DataError(f"{path} got {shard.records:,} of its {plan.records:,} records. Run the job again.")
     if context.ledger:
         ids = (take.piece.read_ids()[take.start : take.stop] for take in plan.takes)
-        storage.write(storage.join(folder, names.ledger_path), ledger.pack_ids(ids))
+        with storage.writing(storage.join(folder, names.ledger_path)) as stream:
+            for data in ledger.pack_ids(ids):
+                stream.write(data)
     storage.write(index_path, index.to_bytes())
     return shard
 

@@ -191,7 +191,7 @@ def _held_bytes(ref: Ref) -> int:
 
 def loads(chunk: Chunk, values: Iterable[T]) -> Iterator[ChunkBatch[T]]:
     """Numbers a chunk's batches, and marks their end."""
-    light = replace(chunk, refs=[replace(ref, detail=None) for ref in chunk.refs])
+    light = replace(chunk, refs=[ref.with_detail(None) for ref in chunk.refs])
     count = 0
     for count, value in enumerate(values, 1):
         yield ChunkBatch(light, count - 1, value)

@@ -112,7 +112,10 @@ def draft(
         recipe=outline.recipe,
         files=tuple(sorted([*files, *[ACCOUNTS] * context.ledger])),
     )
-    name = digest(manifest.to_bytes().decode(), [digest(repr(plan)) for plan in plans])
+    name = digest(
+        manifest.to_bytes().decode(),
+        [(plan.name, digest([digest(repr(take)) for take in plan.takes])) for plan in plans],
+    )
     made = Draft(context.scratch.aside(name[:16]), manifest, {plan.name: plan.split for plan in plans})
     check_free(context.output, made.with_shards(Shard(plan.name, 0, 0, "") for plan in plans).all_files)
     for path, data in files.items():

@@ -19,18 +19,30 @@ class Gathered:
     tally: Tally
 
 
-def packed(parts: Sequence[Staged]) -> bytes:
+class Pack:
     """Some parts, small enough that one worker can be sent a million.
 
     Each one's tally names every feature and class, so they are added up and carried by the first.
     """
-    total, nothing = Tally(), Tally()
-    for part in parts:
-        total.add(replace(part.tally, rejects=[]))
-    tallies = [Tally(rejects=part.tally.rejects) if part.tally.rejects else nothing for part in parts]
-    tallies[0] = replace(total, rejects=tallies[0].rejects)
-    rows = [(part.place, part.pieces, tally) for part, tally in zip(parts, tallies, strict=True)]
-    return zlib.compress(pickle.dumps(rows, pickle.HIGHEST_PROTOCOL), 1)
+
+    def __init__(self, parts: Iterable[Staged] = ()) -> None:
+        self._total, self._nothing = Tally(), Tally()
+        self._rows: list[tuple[Place, tuple[Piece, ...], Tally]] = []
+        for part in parts:
+            self.add(part)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def add(self, part: Staged) -> None:
+        self._total.add(replace(part.tally, rejects=[]))
+        own = Tally(rejects=part.tally.rejects) if part.tally.rejects else self._nothing
+        self._rows.append((part.place, part.pieces, own))
+
+    def to_bytes(self) -> bytes:
+        (place, pieces, own), *rest = self._rows
+        rows = [(place, pieces, replace(self._total, rejects=own.rejects)), *rest]
+        return zlib.compress(pickle.dumps(rows, pickle.HIGHEST_PROTOCOL), 1)
 
 
 def unpacked(packs: Iterable[bytes]) -> Iterator[Staged]:

@@ -17,6 +17,7 @@ Unit = list[Piece]
 
 # Below this many chunks, a night's new records are spread block by block, at the cost of reading indexes.
 _FEW_UNITS = 256
+_MOST_SMALL_UNITS = 2048
 _USUAL_ORDER = {"train": 0, "val": 2, "valid": 2, "validation": 2, "eval": 2, "test": 3}
 
 
@@ -101,7 +102,7 @@ def _interleaved(branches: list[list[Unit]]) -> list[Unit]:
     placed: list[tuple[float, Unit]] = []
     for units in branches:
         if len(units) < _FEW_UNITS:
-            units = [[block] for unit in units for piece in unit for block in _blocks(piece)]
+            units = list(_in_small_units(units))
         records = np.array([sum(piece.records for piece in unit) for unit in units])
         # Without an offset of its own, each night's one new block would land in the very middle.
         offset = hash_text(f"{records.sum()}:{sum(p.data.length for unit in units for p in unit)}") / 2**64
@@ -109,6 +110,16 @@ def _interleaved(branches: list[list[Unit]]) -> list[Unit]:
     return [unit for _, unit in sorted(placed, key=lambda each: each[0])]
 
 
-def _blocks(piece: Piece) -> list[Piece]:
-    index = piece.read_index()
-    return [piece.part(index, block, block + 1)[0] for block in range(len(index))]
+def _in_small_units(units: list[Unit]) -> Iterator[Unit]:
+    """One for each block, or for every few blocks where they are many."""
+    indexes = [[piece.read_index() for piece in unit] for unit in units]
+    step = -(-sum(len(index) for own in indexes for index in own) // _MOST_SMALL_UNITS)
+    for unit, own in zip(units, indexes, strict=True):
+        small: dict[int, Unit] = {}
+        before = 0
+        for piece, index in zip(unit, own, strict=True):
+            edges = sorted({0, *range(-before % step, len(index), step), len(index)})
+            for start, stop in itertools.pairwise(edges):
+                small.setdefault((before + start) // step, []).append(piece.part(index, start, stop)[0])
+            before += len(index)
+        yield from small.values()

@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 
 from tfshard.core import storage
 from tfshard.core.base.errors import DamagedFile
-from tfshard.core.base.hashing import Hashes, hash_text, hash_texts
+from tfshard.core.base.hashing import Hashes, hash_texts
 from tfshard.core.index.flow import HASH
 from tfshard.core.index.grouping import run_starts
-from tfshard.core.index.local_flow import SortedRuns
+from tfshard.core.index.sorting import SortedRuns
+from tfshard.core.index.spill import SpillFile
 from tfshard.core.records.batch import Ref
 
 ACCOUNT = np.dtype([(name, "<u8") for name in ("id", "key", "converted", "rejected", "filtered")])
@@ -36,12 +37,16 @@ _WAY_OUT = "Restore it, or run nightly with --rebuild."
 
 
 def ref_id(ref: Ref) -> int:
-    return hash_text(f"{ref.key}\0{ref.fingerprint}")
+    return int(ref_ids([ref])[0])
+
+
+def ref_ids(refs: Iterable[Ref]) -> Hashes:
+    return hash_texts(f"{ref.key}\0{ref.fingerprint}" for ref in refs)
 
 
 def blank_accounts(refs: Sequence[Ref]) -> Accounts:
     accounts = np.zeros(len(refs), ACCOUNT)
-    accounts["id"] = np.fromiter(map(ref_id, refs), np.uint64)
+    accounts["id"] = ref_ids(refs)
     accounts["key"] = hash_texts(ref.key for ref in refs)
     return accounts
 
@@ -66,7 +71,7 @@ def unpack_accounts(data: bytes, path: str) -> Accounts:
 
 def write_accounts(path: str, parts: Iterable[Accounts], spill_folder: str | None) -> None:
     """One account for each ref, in the order of their ids, without holding them all."""
-    runs = SortedRuns(spill_folder)
+    runs = SortedRuns(SpillFile(spill_folder))
     for part in parts:
         whole = pa.Array.from_buffers(
             pa.binary(ACCOUNT.itemsize), len(part), [None, pa.py_buffer(part.tobytes())]
@@ -76,7 +81,8 @@ def write_accounts(path: str, parts: Iterable[Accounts], spill_folder: str | Non
     with storage.writing(path) as stream:
         stream.write(_ACCOUNTS_TAG)
         for table in runs.tables():
-            accounts = np.frombuffer(b"".join(table["account"].to_pylist()), ACCOUNT)
+            own = table["account"].combine_chunks()
+            accounts = np.frombuffer(own.buffers()[1], ACCOUNT, len(own), own.offset * ACCOUNT.itemsize)
             stream.write(deflater.compress(_summed(accounts).tobytes()))
         stream.write(deflater.flush())
 
@@ -85,26 +91,46 @@ def read_accounts(stream: IO[bytes], path: str) -> Iterator[Accounts]:
     return _entries(stream, _ACCOUNTS_TAG, ACCOUNT, lambda read: read + _REPEATS, path)
 
 
-def pack_ids(parts: Iterable[Hashes]) -> bytes:
+def pack_ids(parts: Iterable[Hashes]) -> Iterator[bytes]:
     """The ref id of each record, as runs."""
-    deflater, packed = zlib.compressobj(1), [_RUNS_TAG]
+    deflater = zlib.compressobj(1)
+    yield _RUNS_TAG
     for ids in (part[at : at + _AT_ONCE] for part in parts for at in range(0, len(part), _AT_ONCE)):
         starts = run_starts(ids)
         runs = np.empty(len(starts), _RUN)
         runs["id"], runs["records"] = ids[starts], np.diff(starts, append=len(ids))
-        packed.append(deflater.compress(runs.tobytes()))
-    return b"".join([*packed, deflater.flush()])
+        yield deflater.compress(runs.tobytes())
+    yield deflater.flush()
 
 
-def unpack_ids(stream: IO[bytes], records: int, path: str) -> Hashes:
-    ids, listed = np.empty(records, np.uint64), 0
-    for runs in _entries(stream, _RUNS_TAG, _RUN, lambda _: records, path):
-        start, listed = listed, listed + int(runs["records"].sum(dtype=np.uint64))
-        if listed <= records:
-            ids[start:listed] = np.repeat(runs["id"], runs["records"])
-    if listed != records:
-        raise DamagedFile(f"{path} lists {listed:,} records, and its shard has {records:,}. {_WAY_OUT}")
-    return ids
+class IdReader:
+    """Reads the ids of `records` records from front to back. Damage may show only when the last is read."""
+
+    def __init__(self, stream: IO[bytes], records: int, path: str) -> None:
+        self.position, self._records, self._path = 0, records, path
+        self._parts = _entries(stream, _RUNS_TAG, _RUN, lambda _: records, path)
+        self._ids, self._ends = np.empty(0, np.uint64), np.zeros(1, np.int64)
+
+    def read(self, start: int, stop: int) -> Hashes:
+        """`start` is not before `position`."""
+        parts = [np.empty(0, np.uint64)]
+        while True:
+            parts.append(np.repeat(self._ids, np.diff(self._ends.clip(start, stop))))
+            if stop <= self._ends[-1] and stop < self._records:
+                break
+            listed = int(self._ends[-1])
+            if (runs := next(self._parts, None)) is None:
+                if listed != self._records:
+                    raise DamagedFile(
+                        f"{self._path} lists {listed:,} records, and its shard has {self._records:,}. {_WAY_OUT}"
+                    )
+                break
+            self._ids, self._ends = (
+                runs["id"],
+                np.append(listed, listed + runs["records"].cumsum(dtype=np.int64)),
+            )
+        self.position = stop
+        return np.concatenate(parts)
 
 
 def _entries(

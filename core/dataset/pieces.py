@@ -1,6 +1,5 @@
 """A piece: whole blocks of one split that lie together in one file, be it a staged file or a shard."""
 
-import functools
 import io
 import itertools
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from tfshard.core.dataset.index import ENTRY, TAG, BlockIndex
 from tfshard.core.dataset.manifest import Shard
 from tfshard.core.records.blocks import Block, Codec, Compression, read_header
 from tfshard.core.records.framing import Framed, crc32c, scan
+from tfshard.core.storage.reader_cache import cursor
 
 # What one task copies or unpacks of a shard: enough for a request to a bucket to be worth its latency.
 PIECE_BYTES = 8_000_000
@@ -87,9 +87,17 @@ class Piece:
             raise DataError(f"a block of {self.data.path} is damaged: {error}. {_WAY_OUT}") from None
 
     def read_ids(self) -> Hashes:
-        assert self.ledger is not None
-        ids = _ids_in(self.ledger, self.ledger_records or self.records, self.stamp)
-        return ids[self.first_id : self.first_id + self.records]
+        """The pieces of one shard share its ledger, and are read one after another."""
+        span, start = self.ledger, self.first_id
+        assert span is not None
+
+        def opened(_: object = None) -> ledger.IdReader:
+            return ledger.IdReader(_SpanStream(span), self.ledger_records or self.records, span.path)
+
+        if self.records >= self.ledger_records:
+            return opened().read(0, self.records)
+        reader = cursor((span, self.stamp), lambda each: each.position <= start, opened)
+        return reader.read(start, start + self.records)
 
     def part(self, index: BlockIndex, start: int, stop: int) -> tuple["Piece", BlockIndex]:
         """The blocks from `start` to `stop`, and their index."""
@@ -133,10 +141,17 @@ def shard_piece(folder: str, split: str, shard: Shard, *, with_ledger: bool) -> 
     ), index
 
 
-@functools.lru_cache(maxsize=2)
-def _ids_in(span: Span, records: int, stamp: str) -> Hashes:
-    """Cached, because the pieces of one shard share its ledger and are read one after another."""
-    return ledger.unpack_ids(io.BytesIO(span.read()), records, span.path)
+class _SpanStream(io.BytesIO):
+    """Holds no file open."""
+
+    def __init__(self, span: Span) -> None:
+        self._rest = span
+
+    def read(self, size: int | None = -1) -> bytes:
+        assert size is not None and size >= 0
+        rest, size = self._rest, min(size, self._rest.length)
+        self._rest = rest.part(size, rest.length)
+        return rest.part(0, size).read() if size else b""
 
 
 def _count(block: Block, compression: Compression) -> int | None:

@@ -10,7 +10,7 @@ import cloudpickle
 
 from tfshard.core import storage
 from tfshard.core.base.errors import DataError
-from tfshard.core.dataset.chunks import Chunk, Encoded, RefChunk
+from tfshard.core.dataset.chunks import Chunk, ChunkBatch, Encoded, RefChunk, loads
 from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.draft import Outline
 from tfshard.core.records.batch import Batch, Ref
@@ -59,6 +59,9 @@ class Plan:
     def chunks(self, cut: RefChunk, number: int) -> Iterator[Chunk]:
         if branch := self.branches.get(number):
             yield Chunk.of(cut, number, branch.identity, branch.segments)
+
+    def read(self, chunk: Chunk) -> Iterator[ChunkBatch[Any]]:
+        return loads(chunk, self.branches[chunk.branch].reader(chunk.refs) if chunk.refs else ())
 
 
 def hand_over(context: JobContext, name: str, values: Iterable[Any]) -> None:

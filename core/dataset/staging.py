@@ -203,7 +203,7 @@ def _sections(held: _Held, segment_count: int) -> tuple[list[Block], BlockIndex,
     if segment_count:
         blocks, ids = segments.pack(held.records, held.keys, held.ids, segment_count), b""
     else:
-        blocks, ids = held.blocks, ledger.pack_ids(held.ids) if held.ids else b""
+        blocks, ids = held.blocks, b"".join(ledger.pack_ids(held.ids) if held.ids else ())
     index = BlockIndex.of(map(entry_of, blocks))
     return blocks, index, index.entries.tobytes() + ids
 

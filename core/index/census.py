@@ -18,6 +18,7 @@ from tfshard.core.index.flow import Flow, Summary, report
 from tfshard.core.index.grouping import hashes_of, run_starts
 from tfshard.core.index.items import ROW, Item, Scanned, items_in, position_of, with_columns
 from tfshard.core.index.splits import DEFAULT_SPLIT, SplitOptions, Splitter, group_in
+from tfshard.core.storage import File
 from tfshard.core.storage.parts import place_of
 
 _ENOUGH_NAMES = 1000
@@ -99,9 +100,13 @@ def _rows(
     items, census = scanned.items, Census(Counts.sum([scanned.counts]))
     if options.group_by and options.group_by not in columns:
         _group_by_pattern(items, options.group_by, census.counts)
-    for item in items:
-        item.files = () if item.problem else item.files
-    places = [next(filter(None, map(place_of, item.files)), None) for item in items]
+    places: list[tuple[str, int] | None] = [None] * len(items)
+    for at, item in enumerate(items):
+        if item.problem:
+            item.files = ()
+        for file in item.files:
+            if type(file) is not File:
+                places[at] = places[at] or place_of(file)
     census.counts.add("sequential", sum(map(bool, places)))
     _count(items, census.counts)
     table = [
@@ -137,7 +142,8 @@ def _groups(items: Sequence[Item], options: SplitOptions, keying: Keying, census
     """What decides each item's split."""
     # cat/1.jpg and dog/1.jpg would move together, and --stratify promises exact shares instead of stability.
     whole_path = options.stratify and not keying.objects
-    free = [item for item in items if item.group is None and options.divides(item.split)]
+    divided = set(filter(options.divides, {item.split for item in items}))
+    free = [item for item in items if item.group is None and item.split in divided]
     named = [item.name.rpartition("/")[2] for item in free if item.name]
     census.counts.add("divided by name", len(named))
     census.names.update(sorted(set(named))[:_ENOUGH_NAMES])

@@ -43,7 +43,9 @@ def in_chunks(rows: Flow[pa.Table]) -> Flow[RowChunk]:
     starts = rows.map(_starts, target).summary(joined).map(sorted)
     # A row with no item stands for chunk 0, which must exist even if it is empty.
     anchor = starts.flow(lambda _: [pa.Table.from_pylist([{"hash": 0}], ROW)])
-    return rows.map(_numbered, starts).plus(anchor).grouped().map(_chunks, starts.map(len))
+    chunks = rows.map(_numbered, starts).plus(anchor).grouped().map(_chunks, starts.map(len))
+    # Kept, so that each chunk is a task of its own.
+    return chunks.kept()
 
 
 def _starts(rows: pa.Table, target: int) -> Iterator[list[bytes]]:

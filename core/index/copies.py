@@ -43,13 +43,13 @@ def content_hashes(files: Sequence[File]) -> list[str | None]:
 
 def leak_warnings(rows: Flow[pa.Table], totals: Summary[Counts]) -> Summary[list[str]]:
     """Warns of identical inputs in different splits. Only files that cheaper signs cannot tell apart are read."""
-    return rows.map(_candidates, totals).summary(joined).map(_leaks, totals)
+    compared = totals.map(lambda each: len(each.of("split")) > 1 and each["rows"] <= _MOST_COMPARED)
+    return rows.only_if(compared).map(_candidates).summary(joined).map(_leaks, totals)
 
 
-def _candidates(rows: pa.Table, totals: Counts) -> Iterator[list[_Input]]:
-    if len(totals.of("split")) > 1 and totals["rows"] <= _MOST_COMPARED:
-        sound = (item for item in items_in(rows) if item.files and item.files[0].size)
-        yield [(item.files[0], str(item.split), item.key) for item in sound]
+def _candidates(rows: pa.Table) -> Iterator[list[_Input]]:
+    sound = (item for item in items_in(rows) if item.files and item.files[0].size)
+    yield [(item.files[0], str(item.split), item.key) for item in sound]
 
 
 def _leaks(images: list[_Input], totals: Counts) -> list[str]:

@@ -34,6 +34,9 @@ class Flow(Protocol[T]):
     def map(self, function: Callable[..., Iterable[U]], *summaries: "Summary[Any]") -> "Flow[U]":
         """All that `function(item, *values of the summaries)` gives, on the worker that has the item."""
 
+    def only_if(self, wanted: "Summary[Any]") -> "Flow[T]":
+        """No item at all unless the value is true. On one machine that spares a pass over them."""
+
     def expand(self, function: Callable[[T], Iterable[Any]]) -> "Flow[Any]":
         """Like `map`, but the items are first dealt out, and whatever comes back as `More` is expanded too."""
 

@@ -13,7 +13,7 @@ from tfshard.core.index.flow import HASH
 
 SEGMENT_BITS = 8
 # Rows are gathered up to this before they are cut, so that the segments are not too small to be worth a read.
-RUN_BYTES = 16_000_000
+RUN_BYTES = 8_000_000
 # What a function of a flow is handed at once, because it may make a Python object of each row.
 _TABLE_ROWS = 4096
 _TABLE_BYTES = 4_000_000
@@ -40,7 +40,7 @@ def segments(tables: Sequence[pa.Table], used_bits: int = 0) -> Iterator[tuple[i
         yield int(numbers[start]), sink.getvalue().to_pybytes()
 
 
-def table_in(segment: bytes) -> pa.Table:
+def table_in(segment: bytes | pa.Buffer) -> pa.Table:
     return pa.ipc.open_stream(segment).read_all()
 
 

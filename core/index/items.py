@@ -7,12 +7,15 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
+from msgspec.structs import astuple
 
 from tfshard.core.base.errors import Rejected
 from tfshard.core.index.counts import Counts
 from tfshard.core.index.flow import HASH
 from tfshard.core.storage import File
+from tfshard.core.storage.file import flattened, restored
 
+_PROTOCOL = pickle.HIGHEST_PROTOCOL
 Label = str | tuple[str, ...] | None
 
 ROW = pa.schema(
@@ -67,14 +70,18 @@ class Item(msgspec.Struct, gc=False):
 
     @property
     def total_size(self) -> int:
-        return self.size + sum(file.size for file in self.files)
+        size = self.size
+        for file in self.files:
+            size += file.size
+        return size
 
     def reject(self, why: Rejected) -> None:
         """The first cause stands."""
         self.problem = self.problem or (why.reason, why.detail)
 
     def packed(self) -> bytes:
-        return pickle.dumps(msgspec.structs.astuple(self), pickle.HIGHEST_PROTOCOL)
+        files = list(map(flattened, self.files))
+        return pickle.dumps((self.key, self.position, self.file, files, *astuple(self)[4:]), _PROTOCOL)
 
 
 @dataclass
@@ -87,16 +94,19 @@ class Scanned:
 
 def position_of(*parts: int | str) -> bytes:
     """Bytes that sort as the tuple of these numbers and names would."""
-    return b"".join(
-        part.to_bytes(8) if isinstance(part, int) else part.encode("utf-8", "surrogatepass") + b"\0"
-        for part in parts
-    )
+    position = b""
+    for part in parts:
+        position += (
+            part.to_bytes(8) if isinstance(part, int) else part.encode("utf-8", "surrogatepass") + b"\0"
+        )
+    return position
 
 
 def items_in(rows: pa.Table) -> Iterator[Item]:
     for packed, split in zip(rows["item"].to_pylist(), rows["split"].to_pylist(), strict=True):
         item = Item(*pickle.loads(packed))
         item.split = split
+        item.files = list(map(restored, item.files))
         yield item
 
 

@@ -1,14 +1,15 @@
 """From what the user typed to the files that it means: all of them as a flow, and a sample to decide by."""
 
-import heapq
 import os
 import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from tfshard.core import storage
@@ -25,6 +26,7 @@ SAMPLED_FILES = 4096
 # Of each extension, the sample also has this many of the largest files, and as many of the first.
 _OF_EACH_KIND = 4
 _MOST_KINDS = 200
+_NAME, _SIZE, _RANK = attrgetter("name"), attrgetter("size"), itemgetter(0)
 
 
 class NoSource(UsageError):
@@ -134,7 +136,7 @@ def locate(location: Location) -> Listing:
     """Tells a file, a folder, a glob and a Python value apart. Nothing is listed."""
     path, split = location.target, location.split
     if isinstance(path, StandardInput) and path.path and (copy := storage.stat(path.path)):
-        files = [replace(copy, name=path.NAME + path.suffix)]
+        files = [copy.renamed(path.NAME + path.suffix)]
         return Listing(split, storage.absolute("."), files, is_file=True, target=path.NAME)
     if not isinstance(path, str):
         return Listing(
@@ -206,13 +208,15 @@ def _batch(source: int, pattern: re.Pattern[str] | None, files: list[File]) -> F
 
 
 def _sampled(batch: FileBatch) -> list[dict[int, _Sample]]:
-    spread, rare = [], defaultdict(list)
-    for file in batch.files:
-        extension = file.name.rpartition("/")[2].partition(".")[2]
-        spread.append((sample_rank(file.name), file.name, file))
-        if (kind := extension.rpartition(".")[2].lower()).isalpha():
-            rare[kind].append(file)
-    return [{batch.source: _trimmed(_Sample(len(batch.files), len(batch.hidden), spread, rare))}]
+    files, by_ending, rare = batch.files, defaultdict(list), defaultdict(list)
+    for file in files:
+        by_ending[file.name[file.name.rfind(".") :]].append(file)
+    for ending, own in by_ending.items():
+        if ending[0] == "." and ending[1:].isalpha():
+            rare[ending[1:].lower()] += own
+    names = list(map(_NAME, files))
+    spread = list(zip(map(sample_rank, names), names, files, strict=True))
+    return [{batch.source: _trimmed(_Sample(len(files), len(batch.hidden), spread, rare))}]
 
 
 def _merged(parts: list[dict[int, _Sample]]) -> dict[int, _Sample]:
@@ -234,11 +238,16 @@ def _added(samples: list[_Sample]) -> _Sample:
 
 def _trimmed(sample: _Sample) -> _Sample:
     def few(files: list[File]) -> list[File]:
-        largest = heapq.nsmallest(_OF_EACH_KIND, files, lambda file: (-file.size, file.name))
-        return list({*largest, *heapq.nsmallest(_OF_EACH_KIND, files, lambda file: file.name)})
+        by_name = sorted(files, key=_NAME)
+        return list({*by_name[:_OF_EACH_KIND], *sorted(by_name, key=_SIZE, reverse=True)[:_OF_EACH_KIND]})
 
     rare = {kind: few(sample.rare[kind]) for kind in sorted(sample.rare)[:_MOST_KINDS]}
-    return sample._replace(spread=sorted(sample.spread)[:SAMPLED_FILES], rare=rare)
+    spread = sample.spread
+    if len(spread) > SAMPLED_FILES:
+        ranks = np.fromiter(map(_RANK, spread), np.int64, len(spread))
+        low = np.flatnonzero(ranks <= np.partition(ranks, SAMPLED_FILES - 1)[SAMPLED_FILES - 1])
+        spread = sorted(map(spread.__getitem__, low.tolist()))[:SAMPLED_FILES]
+    return sample._replace(spread=spread, rare=rare)
 
 
 def _listings(samples: dict[int, _Sample], places: list[Listing]) -> list[Listing]:

@@ -1,17 +1,20 @@
 """A source's batches on their way to framed records, as plain functions."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from tfshard.core.base.errors import DataError
 from tfshard.core.base.features import Features
 from tfshard.core.dataset import ledger
-from tfshard.core.dataset.chunks import Encoded
+from tfshard.core.dataset.chunks import ChunkBatch, Encoded
 from tfshard.core.dataset.labels import count_labels, names_in, one_name_each
+from tfshard.core.dataset.plan import Plan
 from tfshard.core.dataset.rejects import reject_row
 from tfshard.core.dataset.tally import Tally
 from tfshard.core.jobs.planning import OpenSource
@@ -40,6 +43,20 @@ def converted(source: OpenSource, recipe: Recipe, refs: Sequence[Ref]) -> Iterat
 
 def applied(step: Step, batch: Batch) -> Batch:
     return step.apply(batch) if len(batch) else batch
+
+
+def stepped(load: ChunkBatch[Any], step: Step) -> ChunkBatch[Any]:
+    return replace(load, value=applied(step, load.value)) if isinstance(load.value, Batch) else load
+
+
+def encoded(load: ChunkBatch[Any], plan: Plan) -> ChunkBatch[Any]:
+    """Runs the source's own closing steps, and encodes what is not encoded yet."""
+    batch, branch = load.value, plan.branches[load.chunk.branch]
+    if not (isinstance(batch, Batch) and branch.encoding):
+        return load
+    for step in branch.closing_steps:
+        batch = applied(step, batch)
+    return replace(load, value=branch.encoding(batch, load.chunk.refs))
 
 
 def storable(batch: Batch) -> Batch:
@@ -99,12 +116,15 @@ class Accounted:
     encoded: bool
 
     def __call__(self, refs: Sequence[Ref]) -> Iterator[Batch | Encoded]:
-        if self.encoded:
-            yield from (batch for ref in refs for batch in self._accounted(ref))
-        else:
-            yield from self.reader(refs)
+        bare = np.ones(len(refs), bool)
+        for batch in (b for ref in refs for b in self._accounted(ref)) if self.encoded else self.reader(refs):
+            if isinstance(batch, Batch):
+                bare[batch.inputs.refs[batch.owners]] = False
+            yield batch
+            del batch  # or its pixels would stay while the next are read
         # Without an account, a ref would look new every night.
-        yield Encoded.of(Tally(accounts=[ledger.pack_accounts(ledger.blank_accounts(refs))]))
+        if own := list(itertools.compress(refs, bare)):
+            yield Encoded.of(Tally(accounts=[ledger.pack_accounts(ledger.blank_accounts(own))]))
 
     def _accounted(self, ref: Ref) -> Iterator[Encoded]:
         for batch in self.reader([ref]):

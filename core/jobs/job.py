@@ -17,6 +17,7 @@ from tfshard.core.dataset.plan import Branch, Plan
 from tfshard.core.dataset.scratch import Scratch
 from tfshard.core.dataset.shuffle import segment_count
 from tfshard.core.index.flow import Flow, Summary
+from tfshard.core.index.local_flow import LocalFlow
 from tfshard.core.jobs.closing import closing_steps, labelling_of
 from tfshard.core.jobs.conversion import Accounted, Encoding
 from tfshard.core.jobs.recipe import Recipe
@@ -35,6 +36,10 @@ SHAPING_LIBRARIES = ("deflate", "isal", "numpy", "opencv-python-headless", "pill
 class Planned:
     plan: Summary[Plan]
     chunks: Flow[Chunk]
+
+    @property
+    def in_processes(self) -> bool:
+        return isinstance(self.chunks, LocalFlow) and self.chunks.workers.use_processes
 
 
 @dataclass(frozen=True)

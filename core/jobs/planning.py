@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
+from tfshard.core import storage
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.units import counted
 from tfshard.core.index.classes import doubts_about
 from tfshard.core.index.flow import Summary
 from tfshard.core.index.listing import Listed, Listing, Location, glance_at, list_places
-from tfshard.core.index.local_flow import Workers, items_of, value_of
+from tfshard.core.index.local_flow import items_of, start_on, value_of
+from tfshard.core.index.workers import Workers
 from tfshard.core.jobs.closing import closing_steps
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.records.batch import Ref
@@ -18,6 +20,7 @@ from tfshard.core.sources import python, registry
 from tfshard.core.sources.options import NO_FILES
 from tfshard.core.sources.source import Contents, Index, Reader, Source, SourceInfo
 from tfshard.core.steps.image.chain import prepared
+from tfshard.core.steps.image.step import PictureStep
 from tfshard.core.steps.step import Step
 from tfshard.core.storage.reader_cache import close_cursors
 
@@ -55,7 +58,7 @@ class Survey:
                 source = registry.source_of(sample, settings)
                 source.check(sample)
                 return cls(source, places, None)
-        listed = list_places(workers.known(places), settings.written)
+        listed = list_places(start_on(workers)(places), settings.written)
         return cls(registry.source_of(value_of(listed.sample), settings), places, listed)
 
     def index(self, start: Start[Any], hints: Sequence[Any] = ()) -> tuple[Index, Summary[Contents]]:
@@ -95,7 +98,7 @@ class OpenSource:
 
     def __init__(self, survey: Survey, workers: Workers, hints: Sequence[Any] = ()) -> None:
         self._survey, self._workers, self._hints = survey, workers, hints
-        self._index, contents = survey.index(workers.known, hints)
+        self._index, contents = survey.index(start_on(workers), hints)
         self._contents = value_of(contents)
         self.info: SourceInfo = self._contents.info
         self.reader: Reader = self._contents.reader
@@ -111,8 +114,16 @@ class OpenSource:
         return OpenSource(self._survey, self._workers, (*self._hints, hint))
 
 
-def workers_of(recipe: Recipe) -> Workers:
-    return Workers(recipe.run.worker_count, recipe.run.spill_folder)
+def workers_of(recipe: Recipe, *, local_job: bool = False) -> Workers:
+    """Users' own code has processes already, and a Python value or a bucket's client is in this one."""
+    paths = [*(each.target for each in recipe.sources), recipe.output or "", recipe.run.temp_dir or ""]
+    portable = (
+        local_job
+        and all(isinstance(path, str) and storage.is_local(path) for path in paths)
+        and all(isinstance(step, PictureStep) for step in recipe.steps)
+        and not recipe.source.extensions
+    )
+    return Workers(recipe.run.worker_count, recipe.run.spill_folder, may_use_processes=portable)
 
 
 def open_source(recipe: Recipe) -> OpenSource:

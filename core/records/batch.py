@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -15,8 +16,7 @@ from tfshard.core.base.features import Features
 Record = dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
-class Ref:
+class Ref(msgspec.Struct, frozen=True):
     """A reference to the smallest part of a source that can be read alone: a file, a byte range, a row group.
 
     Attributes:
@@ -34,6 +34,9 @@ class Ref:
     file: str
     detail: Any = None
     part: int = 0
+
+    def with_detail(self, detail: Any) -> "Ref":
+        return msgspec.structs.replace(self, detail=detail)
 
 
 @dataclass(frozen=True)

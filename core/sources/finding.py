@@ -11,7 +11,7 @@ import secrets
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
@@ -24,6 +24,7 @@ from tfshard.core.index.grouping import keyed, values_by_hash
 from tfshard.core.index.listing import FileBatch, Listed, Listing, is_hidden
 from tfshard.core.sources.images.names import IMAGE_EXTENSIONS, file_name, has_image_name, without_extension
 from tfshard.core.storage import File
+from tfshard.core.storage.file import flattened, restored
 
 T = TypeVar("T")
 Wanted = tuple[str, str]
@@ -171,13 +172,8 @@ def _called(name: str, files: Iterable[File]) -> list[File]:
     ]
 
 
-def renamed(file: File, name: str) -> File:
-    """`replace` takes several times as long, and this is done for every row."""
-    return File(file.path, name, file.size, file.stamp) if type(file) is File else replace(file, name=name)
-
-
 def _in_its_folder(file: File) -> File:
-    return renamed(file, file_name(file.name)) if "/" in file.name else file
+    return file.renamed(file_name(file.name)) if "/" in file.name else file
 
 
 def _to_list(table: pa.Table, places: list[Listing]) -> Iterator[Any]:
@@ -203,7 +199,9 @@ def _listed_files(batch: FileBatch) -> Iterator[list[File]]:
 
 def _by_key(files: Sequence[File], folder: str | None = None) -> Iterator[pa.Table]:
     keys = [_key(folder or file.path.rpartition("/")[0] or "/", file.name) for file in files]
-    yield keyed(hash_texts(keys), ((key, file, None) for key, file in zip(keys, files, strict=True)))
+    yield keyed(
+        hash_texts(keys), ((key, flattened(file), None) for key, file in zip(keys, files, strict=True))
+    )
 
 
 def _questions(pair: tuple[pa.Table, _Asked]) -> Iterator[pa.Table]:
@@ -214,17 +212,17 @@ def _questions(pair: tuple[pa.Table, _Asked]) -> Iterator[pa.Table]:
 
 def _answers(table: pa.Table) -> Iterator[tuple[pa.Table, pa.Table]]:
     """The files for each part; and for each folder, whether any of its files is wanted, and those that are not."""
-    by_part: dict[int, dict[str, list[File]]] = defaultdict(dict)
+    by_part: dict[int, dict[str, list[Any]]] = defaultdict(dict)
     used: set[str] = set()
     unwanted = defaultdict(list)
     for values in values_by_hash(table):
-        by_path = {file.path: file for _, file, part in values if part is None}
+        by_path = {(file := restored(flat)).path: file for _, flat, part in values if part is None}
         if not by_path:
             continue
         files, folder = [by_path[path] for path in sorted(by_path)], values[0][0].rpartition("/")[0]
         for key, name, part in values:
             if part is not None:
-                by_part[part][key] = files
+                by_part[part][key] = list(map(flattened, files))
                 for file in _called(name, files):
                     by_path.pop(file.path, None)
                     used.add(folder)
@@ -232,18 +230,25 @@ def _answers(table: pa.Table) -> Iterator[tuple[pa.Table, pa.Table]]:
             if has_image_name(file.name) and not is_hidden(file.name):
                 unwanted[folder].append(file.name)
     folders = list(used.union(unwanted))
-    facts = [(folder in used, Counts()) for folder in folders]
-    for folder, (_, counts) in zip(folders, facts, strict=True):
-        counts.add_each("unwanted", unwanted[folder])
+    facts = [(folder in used, _counted(unwanted[folder])) for folder in folders]
     yield keyed(list(by_part), by_part.values()), keyed(hash_texts(folders), facts)
+
+
+def _counted(unwanted: list[str]) -> Counts | None:
+    if not unwanted:
+        return None
+    counts = Counts()
+    counts.add_each("unwanted", unwanted)
+    return counts
 
 
 def _beside_wanted(table: pa.Table) -> Iterator[Counts]:
     used = (facts for facts in values_by_hash(table) if any(wanted for wanted, _ in facts))
-    yield Counts.sum([counts for facts in used for _, counts in facts])
+    yield Counts.sum([counts for facts in used for _, counts in facts if counts])
 
 
 def _reunited(table: pa.Table) -> Iterator[tuple[Any, Found]]:
     for values in values_by_hash(table):
-        found = Found({key: own for each in values if isinstance(each, dict) for key, own in each.items()})
+        answers = (pair for each in values if isinstance(each, dict) for pair in each.items())
+        found = Found({key: list(map(restored, own)) for key, own in answers})
         yield from ((each[0], found) for each in values if isinstance(each, tuple))

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol
 import pyarrow as pa
 
 from tfshard.core.dataset.chunks import RefChunk
-from tfshard.core.dataset.ledger import ref_id
+from tfshard.core.dataset.ledger import ref_ids
 from tfshard.core.index.arranging import Arrangement, arrange
 from tfshard.core.index.census import Census, Keying, take_census
 from tfshard.core.index.chunks import RowChunk, in_chunks
@@ -82,7 +82,7 @@ class _ItemIndex:
 
 
 def _with_ids(rows: pa.Table, ref_of: RefMaker) -> Iterator[pa.Table]:
-    yield rows.append_column("id", pa.array([ref_id(ref_of(item)) for item in items_in(rows)], pa.uint64()))
+    yield rows.append_column("id", pa.array(ref_ids(map(ref_of, items_in(rows)))))
 
 
 def _refs(chunk: RowChunk, ref_of: RefMaker) -> Iterator[RefChunk]:

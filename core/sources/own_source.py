@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import cloudpickle
+import msgspec
 
 from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.base.hashing import hash_text
@@ -172,7 +173,7 @@ def _ref(ref_of: RefMaker, item: Item) -> Ref:
     ref = ref_of(item)
     item.detail = packed, version
     fingerprint = f"{hash_text(ref.fingerprint + version):016x}"
-    return replace(ref, fingerprint=fingerprint, detail=ref.detail._replace(packed=packed))
+    return Ref(ref.key, fingerprint, ref.size, ref.file, msgspec.structs.replace(ref.detail, packed=packed))
 
 
 def _further(partition: _Partition, parent: _Partition) -> _Partition:

@@ -15,7 +15,7 @@ from tfshard.core.index.chunks import chunk_bytes
 from tfshard.core.index.flow import HASH, Flow, Summary, joined
 from tfshard.core.index.items import ORIGIN
 from tfshard.core.index.listing import Listed, Listing
-from tfshard.core.index.local_flow import LocalFlow, items_of
+from tfshard.core.index.local_flow import LocalFlow, LocalSummary, items_of
 from tfshard.core.records.batch import Ref
 from tfshard.core.sources.source import Contents, Index, Reader, Source, SourceInfo
 from tfshard.core.steps.step import Step
@@ -119,7 +119,7 @@ def cuts_of(
 ) -> Flow[Cut]:
     """On a cluster each file is cut by a worker of its own, which has all of its cuts unless they are `spread`."""
     if isinstance(sections, LocalFlow):
-        lazily = sections.workers.known(sections)
+        lazily = LocalSummary(sections.workers, sections)
         return lazily.flow(lambda flow: (cut for section in items_of(flow) for cut in cuts_in(section, {})))
     assert guesses
     cuts = sections.spread().map(cuts_in, guesses)

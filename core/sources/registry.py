@@ -52,7 +52,7 @@ def place_of(location: Location, settings: SourceSettings) -> Listing:
     if shadowed or not files or any(has_image_name(file.name) for file in files):
         return place
     if len(files) == 1:
-        return replace(place, files=[replace(archive, name=posixpath.basename(files[0].name))])
+        return replace(place, files=[archive.renamed(posixpath.basename(files[0].name))])
     return replace(place, root=archive.path, files=files, is_file=False, hidden=len(found) - len(files))
 
 

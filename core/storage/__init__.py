@@ -9,7 +9,6 @@ import posixpath
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from typing import BinaryIO, TypeVar
 
 from tfshard.core.base.errors import UsageError
@@ -146,7 +145,7 @@ def existing(folder: str, names: Iterable[str]) -> list[File]:
     """The files that have these names, which are relative to `folder`. It lists each of their folders once."""
     wanted = set(names)
     return [
-        replace(file, name=name)
+        file.renamed(name)
         for below in sorted(set(map(posixpath.dirname, wanted)))
         for file in files_in(join(folder, below))
         if (name := join(below, file.name)) in wanted

@@ -7,8 +7,9 @@ import re
 import struct
 import tarfile
 import zipfile
-from dataclasses import dataclass, replace
 from typing import IO, Any, BinaryIO, NamedTuple, Self, cast
+
+from msgspec import structs
 
 from tfshard.core.base.errors import Rejected
 from tfshard.core.storage.compression import DAMAGE, check_readable
@@ -30,8 +31,7 @@ _HEADER_ALLOWANCE = 512
 """Read beyond a member's data, so that one request nearly always covers its name and extra fields too."""
 
 
-@dataclass(frozen=True, slots=True)
-class ZipMember(Part):
+class ZipMember(Part, frozen=True):
     offset: int
     stored_size: int
     method: int
@@ -72,8 +72,7 @@ class ZipMember(Part):
         return data[start : start + self.stored_size]
 
 
-@dataclass(frozen=True, slots=True)
-class TarMember(Part):
+class TarMember(Part, frozen=True):
     """`offset` is None for a link to nowhere, or a sparse file."""
 
     offset: int | None
@@ -194,7 +193,7 @@ def _tar_members(archive: File, compression: str | None) -> list[File]:
         )
         link = posixpath.join(posixpath.dirname(name), info.linkname) if info.issym() else info.linkname
         if link and (target := found.get(_tidy(link))):
-            member = replace(target, path=member.path, name=name)
+            member = structs.replace(target, path=member.path, name=name)
         if not info.isdir():
             found[name] = member
             every.append(member)

@@ -30,7 +30,7 @@ _SIGNATURES: dict[Compression, bytes] = {
 }
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _ENCRYPTED = 0x1
-_SYSTEM_NAMES = re.compile(r"(?:^|/)(?:\.[^/]+|__MACOSX|Thumbs\.db|desktop\.ini)(?:/|$)", re.IGNORECASE)
+_SYSTEM_NAMES = re.compile(r"/(?:\.[^/]+|__MACOSX|Thumbs\.db|desktop\.ini)(?:/|$)", re.IGNORECASE)
 
 
 class UnreadableZip(Exception):
@@ -58,7 +58,7 @@ def without_twins(files: Sequence[File], suffixes: tuple[str, ...] = SUFFIXES) -
 
 def is_hidden(name: str) -> bool:
     """Whether a relative path is, or lies in, something that an operating system or an editor left."""
-    return _SYSTEM_NAMES.search(name.removeprefix("./")) is not None
+    return _SYSTEM_NAMES.search("/" + name.removeprefix("./")) is not None
 
 
 def inflating(raw: IO[bytes], compression: Compression) -> IO[bytes]:

@@ -1,18 +1,17 @@
 """A file as a listing saw it."""
 
-import functools
-import operator
-from collections.abc import Callable
-from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Self
+
+import msgspec
 
 
-@dataclass(frozen=True, slots=True)
-class File:
-    """Attributes:
-    path: Absolute, or a URL.
-    name: Relative to the folder that was listed, with forward slashes.
-    stamp: Changes when the file is written: its modification time, or an object's version.
+class File(msgspec.Struct, frozen=True, gc=False):
+    """A struct, which is made and pickled several times as fast as a dataclass.
+
+    Attributes:
+        path: Absolute, or a URL.
+        name: Relative to the folder that was listed, with forward slashes.
+        stamp: Changes when the file is written: its modification time, or an object's version.
     """
 
     path: str
@@ -24,12 +23,14 @@ class File:
     def fingerprint(self) -> str:
         return f"{self.size}:{self.stamp}"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A dataclass with slots would look its fields up again for every instance.
-        kind: type = type(self)
-        return kind, _values_of(kind)(self)
+    def renamed(self, name: str) -> Self:
+        return msgspec.structs.replace(self, name=name)
 
 
-@functools.cache
-def _values_of(kind: type) -> Callable[[File], tuple[Any, ...]]:
-    return operator.attrgetter(*(field.name for field in fields(kind)))
+def flattened(file: File) -> Any:
+    """For a small pickle, in which naming the class would take longer than all the rest."""
+    return msgspec.structs.astuple(file) if type(file) is File else file
+
+
+def restored(flat: Any) -> File:
+    return File(*flat) if type(flat) is tuple else flat

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Union
 
 from isal import isal_zlib
@@ -25,8 +24,7 @@ _LARGEST = 2**31
 _REQUESTS_AT_ONCE = 16
 
 
-@dataclass(frozen=True, slots=True)
-class Part(File):
+class Part(File, frozen=True):
     """A member of an archive, a cell of a table or a row of an array. Its `path` is only for messages."""
 
     container: File | None
@@ -46,11 +44,17 @@ class Part(File):
         return None
 
 
-@dataclass(frozen=True, slots=True)
-class Held(Part):
+class Held(Part, frozen=True):
     """An image that is already in memory."""
 
-    content: Content = field(compare=False, repr=False)
+    content: Content
+
+    def __eq__(self, other: object) -> bool:
+        """Arrays have no one answer, and may be large."""
+        return isinstance(other, Held) and self.content is other.content and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.size, self.stamp))
 
     @classmethod
     def of(cls, content: Content, name: str = "") -> "Held":

@@ -34,6 +34,7 @@ def cursor(
     cursors = _local.kept.cursors
     if key in cursors:
         if usable(cursors[key][0]):
+            cursors[key] = cursors.pop(key)  # the one that was used longest ago is closed first
             return cursors[key][0]
         cursors.pop(key)[1].close()
     if len(cursors) >= _KEPT:

@@ -58,7 +58,7 @@ def who_pays() -> dict[str, str]:
 
 
 def is_local(path: str) -> bool:
-    return _URL.match(path) is None
+    return ":" not in path or _URL.match(path) is None
 
 
 def store_of(path: str) -> Store:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.jobs.versions.version import Version
 from tfshard.core.sources.source import Contents, Index, SourceInfo
 
+_BATCH_ROWS = 20_000
 _JOINED = pa.schema([*ORIGIN, *((outcome, pa.uint64()) for outcome in ledger.OUTCOMES)])
 """Tonight's rows have no outcomes, and the ledger's have no size."""
 
@@ -67,8 +68,8 @@ def find_changes(
     index: Index, contents: Summary[Contents], recipe: Recipe, parent: Version | None, forced: bool
 ) -> tuple[Summary[Changes], Flow[pa.Table]]:
     """With the rows to convert. The index and the ledger are joined by key."""
-    before = contents.flow(lambda _: map(_ledger_rows, parent.accounts() if parent and not forced else ()))
-    rows = index.origins().map(lambda table: [_padded(table)]).plus(before).grouped()
+    accounts = contents.flow(lambda _: _in_batches(parent.accounts() if parent and not forced else ()))
+    rows = index.origins().map(lambda table: [_padded(table)]).plus(accounts.map(_ledger_rows)).grouped()
 
     def changes(found: _Difference, own: Contents) -> Changes:
         counts = found.counts
@@ -109,9 +110,13 @@ def _padded(table: pa.Table) -> pa.Table:
     return pa.table(columns, schema=_JOINED)
 
 
-def _ledger_rows(accounts: ledger.Accounts) -> pa.Table:
+def _in_batches(parts: Iterable[ledger.Accounts]) -> Iterator[ledger.Accounts]:
+    return (part[at : at + _BATCH_ROWS] for part in parts for at in range(0, len(part), _BATCH_ROWS))
+
+
+def _ledger_rows(accounts: ledger.Accounts) -> Iterator[pa.Table]:
     columns = {name: np.ascontiguousarray(accounts[name]) for name in ("id", *ledger.OUTCOMES)}
-    return _padded(pa.table({HASH: np.ascontiguousarray(accounts["key"]), **columns}))
+    yield _padded(pa.table({HASH: np.ascontiguousarray(accounts["key"]), **columns}))
 
 
 def _sides(rows: pa.Table) -> tuple[pa.Table, pa.Table]:

@@ -28,6 +28,8 @@ from tfshard.core.reading.recounting import recount
 from tfshard.core.records.batch import Assignment, Ref
 from tfshard.core.records.blocks import Codec
 
+_IDS_AT_ONCE = 200_000
+
 
 class Filtered(NamedTuple):
     """Blocks to unpack, and which of their records stay."""
@@ -70,7 +72,8 @@ class KeptRefs:
         assert self.parent
         split, shard = placed
         whole, index = shard_piece(self.parent.folder, split, shard, with_ledger=True)
-        stays = ~is_among(whole.read_ids(), self.changes.dropped)
+        parts = whole.cut(index, -(-shard.records // _IDS_AT_ONCE))
+        stays = np.concatenate([~is_among(part.read_ids(), self.changes.dropped) for part in parts])
         clean = np.logical_and.reduceat(stays, index.record_starts[:-1]) & (not self.unpack)
         edges = [0, *(np.flatnonzero(np.diff(clean)) + 1).tolist(), len(index)]
         refs = []

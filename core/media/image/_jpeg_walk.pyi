@@ -2,6 +2,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+def frame_and_exif(data: bytes) -> tuple[tuple[int, int, int, int, int] | None, bytes]: ...
 def is_flawless(data: bytes) -> bool:
     """True for a baseline JPEG in which every code is sound. False says nothing: only a decoder can tell."""
 

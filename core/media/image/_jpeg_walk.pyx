@@ -1,4 +1,4 @@
-"""The quick ways through a plain JPEG: a check, and a small picture. Both release the GIL."""
+"""The quick ways through a plain JPEG: its header, a check, and a small picture. The last two release the GIL."""
 
 from libc.stdint cimport uint8_t
 
@@ -7,6 +7,42 @@ cdef extern from "jpeg_walk.h" nogil:
         const uint8_t *data, size_t size, uint8_t *pixels, size_t width, size_t height, unsigned channels,
         unsigned side, int portable,
     )
+
+
+def frame_and_exif(bytes data not None):
+    """The first frame's marker, bits, height, width and components, or None; and the first EXIF block.
+
+    Raises EOFError if the data ends before the first scan. Like libjpeg, it passes over bytes between segments.
+    """
+    cdef const uint8_t *bytes_ = data
+    cdef Py_ssize_t size = len(data), at = 2, end
+    cdef uint8_t marker
+    frame, exif = None, b""
+    while True:
+        while at < size and bytes_[at] != 0xFF:
+            at += 1
+        if at + 1 >= size:
+            raise EOFError
+        marker = bytes_[at + 1]
+        if marker == 0xDA:
+            return frame, exif
+        if marker in (0x00, 0x01, 0xFF) or 0xD0 <= marker <= 0xD9:  # these have no length
+            at += 1
+            continue
+        if at + 4 > size:
+            raise EOFError
+        end = at + 2 + _number(bytes_ + at + 2)
+        if frame is None and 0xC0 <= marker <= 0xCF and marker not in (0xC4, 0xC8, 0xCC):
+            if at + 10 > size:
+                raise EOFError
+            frame = marker, bytes_[at + 4], _number(bytes_ + at + 5), _number(bytes_ + at + 7), bytes_[at + 9]
+        elif marker == 0xE1 and not exif and data[at + 4 : at + 9] == b"Exif\0":
+            exif = data[at + 10 : end]
+        at = end
+
+
+cdef inline int _number(const uint8_t *at):
+    return at[0] << 8 | at[1]
 
 
 def is_flawless(bytes data not None):

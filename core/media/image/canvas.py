@@ -4,8 +4,6 @@ A crop or a change of channels is noted and not carried out, so a resize that fo
 file and can decode at a reduced scale.
 """
 
-from abc import ABC, abstractmethod
-
 import numpy as np
 
 from tfshard.core.media.image.colour import with_channels
@@ -13,14 +11,16 @@ from tfshard.core.media.image.geometry import Box, Circle, Pixels, Size, centres
 from tfshard.core.media.image.resample import resample
 
 
-class Canvas(ABC):
+class Canvas:
+    """Not an ABC, which would make each `isinstance` of every picture slow."""
+
     size: Size
     channels: int
     itemsize: int
 
-    @abstractmethod
     def render(self, box: Box, size: Size) -> Pixels:
         """`box` at `size`, black outside the canvas. The result may be shared, so do not write to it."""
+        raise NotImplementedError
 
     def sketch(self, shorter_side: int) -> tuple[Pixels, float]:
         """The whole canvas at whatever size is cheapest and not smaller than this, and the reduction.

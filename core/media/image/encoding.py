@@ -1,7 +1,6 @@
 """A picture as the bytes that are stored."""
 
-from typing import NamedTuple
-
+import msgspec
 import numpy as np
 
 from tfshard.core.base.errors import Rejected
@@ -14,7 +13,7 @@ from tfshard.core.media.image.picture import Picture
 _LONGEST_JPEG_SIDE = 65500
 
 
-class Encoded(NamedTuple):
+class Encoded(msgspec.Struct, gc=False):
     data: bytes
     format: str
     dtype: str

@@ -3,10 +3,10 @@
 import io
 import sys
 from collections import Counter
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from tfshard.core.base.errors import Rejected
 from tfshard.core.base.hashing import hash_text
@@ -42,7 +42,7 @@ def restore(changed: Record, original: Record) -> Record:
             record[key] = _restored(key, record, picture)
     for key, value in record.items():
         if is_pillow(value):
-            record[key] = replace(Picture.from_array(pillow_pixels(value)), natural_format="png")
+            record[key] = structs.replace(Picture.from_array(pillow_pixels(value)), natural_format="png")
     return record
 
 
@@ -107,8 +107,8 @@ def _restored(key: str, record: Record, before: Picture) -> Picture:
         )
     if objects and (objects.boxes != objects.boxes.clip(0, (*picture.size, *picture.size))).any():
         count, objects = len(objects), objects.reframed(whole(picture.size), picture.size)
-        picture = replace(picture, repairs=picture.repairs + (CROPPED_AWAY,) * (count - len(objects)))
-    return replace(
+        picture = structs.replace(picture, repairs=picture.repairs + (CROPPED_AWAY,) * (count - len(objects)))
+    return structs.replace(
         picture,
         mask=None if mask is None else fitted_mask(np.array(mask), picture.size, TURNS[1]),
         objects=objects,

@@ -1,7 +1,8 @@
 """What is known of an image file before its pixels are decoded."""
 
 import struct
-from dataclasses import dataclass
+
+import msgspec
 
 from tfshard.core.media.image.geometry import TURNS, Size
 
@@ -9,8 +10,7 @@ ORIENTATION_TAG = 0x0112
 DAMAGED = "damaged or truncated image"
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(msgspec.Struct, frozen=True, gc=False):
     """
     Attributes:
         format: In lower case, by content.

@@ -41,9 +41,9 @@ def read_header(data: bytes, options: PictureOptions) -> Header:
 class ImageFile(Canvas):
     def __init__(self, data: bytes, options: PictureOptions) -> None:
         self.data, self.options = data, options
-        self.header = read_header(data, options)
-        self.turn = TURNS[self.header.orientation]
-        self.size, self.channels = self.turn.size(self.header.size), self.header.channels
+        self.header = header = read_header(data, options)
+        self.turn = TURNS[header.orientation]
+        self.size, self.channels = self.turn.size(header.size), header.channels
         self.itemsize = options.bit_depth // 8
         self._irregular = False
         self._latest: tuple[int, Pixels] | None = None

@@ -1,40 +1,25 @@
 """JPEG through libjpeg-turbo, straight to and from NumPy."""
 
-import struct
-
 import numpy as np
 import simplejpeg  # type: ignore[import-untyped, unused-ignore]
 
 from tfshard.core.base.errors import Rejected
-from tfshard.core.media.image._jpeg_walk import is_flawless, reduce_into
+from tfshard.core.media.image._jpeg_walk import frame_and_exif, is_flawless, reduce_into
 from tfshard.core.media.image.geometry import Pixels, Size
 from tfshard.core.media.image.header import DAMAGED, Header, exif_orientation
 
 SIGNATURE = b"\xff\xd8\xff"
 DEFAULT_QUALITY = 95
 
-_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
-_WITHOUT_LENGTH = frozenset({0x00, 0x01, 0xFF, *range(0xD0, 0xDA)})
-_SCAN, _APP1 = 0xDA, 0xE1
 # libjpeg's warnings that mean lost pixels. It would paint them grey and carry on.
 _LOSSES = ("premature end", "bad huffman code", "bad arithmetic code", "instead of rst")
 
 
 def read_header(data: bytes) -> Header:
-    frame, exif, at = None, b"", 2
     try:
-        while (marker := data[(at := data.index(b"\xff", at)) + 1]) != _SCAN:
-            if marker in _WITHOUT_LENGTH:
-                at += 1
-                continue
-            end = at + 2 + int.from_bytes(data[at + 2 : at + 4])
-            if marker in _FRAMES and frame is None:
-                frame = (marker, *struct.unpack_from(">BHHB", data, at + 4))
-            elif marker == _APP1 and not exif and data.startswith(b"Exif\0", at + 4):
-                exif = data[at + 10 : end]
-            at = end
-    except (ValueError, IndexError, struct.error):
+        frame, exif = frame_and_exif(data)
+    except EOFError:
         raise Rejected(DAMAGED, "the JPEG ends before its pixels start") from None
     if frame is None:
         raise Rejected(DAMAGED, "the JPEG does not state its size")

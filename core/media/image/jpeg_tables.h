@@ -20,15 +20,18 @@ typedef struct {
 } Stride;
 
 typedef struct {
-    int defined;
+    size_t source_size; /* of the bytes that it was built from; 0 while it is not whole */
+    uint8_t source[16 + 256];
     uint32_t limit[17]; /* the 16-bit codes below it have this length or less */
     int32_t offset[17];
-    uint8_t symbols[256];
     Stride one[1 << WINDOW], several[1 << WINDOW];
 } Table;
 
+/* Building the tables takes longer than walking a small picture, and most files have the same ones. */
+static __thread Table TABLES[2][2];
+
 typedef struct {
-    Table tables[2][2]; /* DC and AC */
+    const Table *tables[2][2]; /* DC and AC; NULL until this file defines one */
     const uint8_t *frame, *quantisers[4];
     unsigned components, interval, width, height;
     int not_ycbcr;
@@ -52,26 +55,28 @@ static inline Stride stride_of(unsigned length, unsigned symbol, int ac) {
 static inline Stride long_stride(const Table *table, unsigned code, int ac) {
     for (unsigned length = WINDOW + 1; length <= 16; length++)
         if (code < table->limit[length])
-            return stride_of(length, table->symbols[table->offset[length] + (code >> (16 - length))], ac);
+            return stride_of(length, table->source[16 + table->offset[length] + (code >> (16 - length))], ac);
     return (Stride){1, INVALID, 0};
 }
 
 /* Returns the bytes that the table takes, or 0. */
 static size_t read_table(Table *table, const uint8_t *at, size_t room, int ac) {
-    uint8_t lengths[1 << WINDOW] = {0};
     unsigned total = 0, code = 0, symbol = 0;
     if (room < 16) return 0;
     for (int i = 0; i < 16; i++) total += at[i];
     if (total > 256 || room < 16 + total) return 0;
-    memcpy(table->symbols, at + 16, total);
+    if (table->source_size == 16 + total && !memcmp(table->source, at, 16 + total)) return 16 + total;
+    uint8_t lengths[1 << WINDOW] = {0};
+    table->source_size = 0;
+    memcpy(table->source, at, 16 + total);
     memset(table->one, 0, sizeof table->one);
     for (unsigned length = 1; length <= 16; length++, code <<= 1) {
         if (code + at[length - 1] >= 1u << length) return 0;
         table->offset[length] = (int32_t)symbol - (int32_t)code;
         for (unsigned left = at[length - 1]; left; left--, code++, symbol++) {
-            if (!ac && table->symbols[symbol] > 11) return 0;
+            if (!ac && at[16 + symbol] > 11) return 0;
             if (length > WINDOW) continue;
-            Stride stride = stride_of(length, table->symbols[symbol], ac);
+            Stride stride = stride_of(length, at[16 + symbol], ac);
             for (unsigned i = code << (WINDOW - length); i < (code + 1) << (WINDOW - length); i++)
                 table->one[i] = stride, lengths[i] = length;
         }
@@ -88,8 +93,7 @@ static size_t read_table(Table *table, const uint8_t *at, size_t room, int ac) {
         }
         table->several[window] = (Stride){bits, bits ? advance : INVALID, 0};
     }
-    table->defined = 1;
-    return 16 + total;
+    return table->source_size = 16 + total;
 }
 
 static int read_scan_header(Jpeg *jpeg, const uint8_t *at, size_t length) {
@@ -102,8 +106,8 @@ static int read_scan_header(Jpeg *jpeg, const uint8_t *at, size_t length) {
         unsigned h = component[1] >> 4, v = component[1] & 15, most = i ? 1 : 2;
         if (choice[0] != component[0] || (i && component[0] <= component[-3]) || choice[1] & 0xee) return 0;
         if (!h || !v || h > most || v > most || component[2] > 3 || !jpeg->quantisers[component[2]]) return 0;
-        const Table *dc = &jpeg->tables[0][choice[1] >> 4], *ac = &jpeg->tables[1][choice[1] & 1];
-        if (!dc->defined || !ac->defined) return 0;
+        const Table *dc = jpeg->tables[0][choice[1] >> 4], *ac = jpeg->tables[1][choice[1] & 1];
+        if (!dc || !ac) return 0;
         if (count == 1) h = v = 1;
         if (!i) across = h, down = v;
         jpeg->not_ycbcr |= count == 3 && component[0] != i + 1;
@@ -127,7 +131,9 @@ static int read_segment(Jpeg *jpeg, unsigned marker, const uint8_t *at, size_t l
     case 0xc4:
         for (; length; at += 1 + used, length -= 1 + used) {
             if (at[0] & 0xee) return 0;
-            if (!(used = read_table(&jpeg->tables[at[0] >> 4][at[0] & 1], at + 1, length - 1, at[0] >> 4))) return 0;
+            Table *table = &TABLES[at[0] >> 4][at[0] & 1];
+            if (!(used = read_table(table, at + 1, length - 1, at[0] >> 4))) return 0;
+            jpeg->tables[at[0] >> 4][at[0] & 1] = table;
         }
         return 1;
     case 0xdb:

@@ -1,10 +1,11 @@
 """The picture: the value that image steps take and give."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from tfshard.core.base.errors import Rejected
 from tfshard.core.media.image.canvas import ArrayCanvas, Canvas, Cropped, Recoloured
@@ -18,10 +19,10 @@ from tfshard.core.media.image.resample import nearest
 __all__ = ["Objects", "Picture", "open_picture"]
 
 CROPPED_AWAY = "object outside the crop dropped"
+_WRAPPING = Cropped | Recoloured
 
 
-@dataclass(frozen=True, eq=False)
-class Picture:
+class Picture(msgspec.Struct, frozen=True, eq=False):
     """Upright pixels, decoded when first needed, and everything that has to move with them.
 
     Attributes:
@@ -41,7 +42,7 @@ class Picture:
     mask: Pixels | None = None
     objects: Objects | None = None
     circles: Floats | None = None
-    findings: Mapping[str, Any] = field(default_factory=dict)
+    findings: Mapping[str, Any] = {}
     repairs: tuple[str, ...] = ()
 
     @classmethod
@@ -72,17 +73,17 @@ class Picture:
 
     @property
     def decoded_bytes(self) -> int:
-        return self.width * self.height * self.channels * self.canvas.itemsize + self.mask_bytes
+        canvas = self.canvas
+        return canvas.size.width * canvas.size.height * canvas.channels * canvas.itemsize + self.mask_bytes
 
     @property
     def mask_bytes(self) -> int:
-        masks = (self.mask, None if self.objects is None else self.objects.masks)
-        return sum(mask.nbytes for mask in masks if mask is not None)
+        masks = None if self.objects is None else self.objects.masks
+        return (0 if self.mask is None else self.mask.nbytes) + (0 if masks is None else masks.nbytes)
 
     def working_bytes(self, side: int | None) -> int:
         """What it holds in memory if it is resized to `side` before anything else needs its pixels."""
-        file = self.file
-        if side is None or file is None or self.mask_bytes:
+        if side is None or (file := self.file) is None or self.mask_bytes:
             return self.decoded_bytes
         return file.sketch_bytes(side) + self.source_bytes
 
@@ -97,7 +98,7 @@ class Picture:
     def file(self) -> ImageFile | None:
         """The file that the pixels are still to come from."""
         canvas = self.canvas
-        while isinstance(canvas, Cropped | Recoloured):
+        while isinstance(canvas, _WRAPPING):
             canvas = canvas.inner
         return canvas if isinstance(canvas, ImageFile) else None
 

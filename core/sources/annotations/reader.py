@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec import structs
 
 from tfshard.core.base.errors import Rejected
 from tfshard.core.base.hashing import hash_text
@@ -48,7 +50,9 @@ class AnnotationReader:
         repairs = Counter(entry.repairs)
         objects = self.maker.objects(entry, frame.size, repairs)
         repairs.update(frame.repairs if len(objects.boxes) else ())
-        picture = replace(picture.with_objects(objects, frame.stored), repairs=tuple(repairs.elements()))
+        picture = structs.replace(
+            picture.with_objects(objects, frame.stored), repairs=tuple(repairs.elements())
+        )
         own = {"image": picture, "image/filename": storable_text(entry.name)}
         features = entry.unpacked_extras()[0]
         # An extra key called `image` would take the picture's place.

@@ -72,8 +72,7 @@ def _unpickled(data: bytes) -> StoredArray:
     return StoredArray(*pickle.loads(data))
 
 
-@dataclass(frozen=True, slots=True)
-class ArrayRow(Part):
+class ArrayRow(Part, frozen=True):
     array: StoredArray
     row: int
     channels_first: bool

@@ -17,9 +17,10 @@ from tfshard.core.steps.step import Step
 
 BATCH_BYTES = 16 << 20
 """Every step may hold a copy of a batch's pixels, in every worker. A larger picture is a batch alone."""
-BATCH_RECORDS = 128
+BATCH_RECORDS = 512
 # What a user's own step makes of a picture is unknown until it has run, so room is left for this much.
 _OWN_STEP_BYTES = 1 << 20
+_MAY_BE_LARGE = np.ndarray | bytes | list
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,13 @@ class Footprint:
         for value in record.values():
             if isinstance(value, Picture):
                 size += self(value)
-            elif isinstance(value, np.ndarray | bytes | list) or (
-                isinstance(value, str) and len(value) > 1000
-            ):
+            elif len(value) > 1000 if isinstance(value, str) else isinstance(value, _MAY_BE_LARGE):
                 size += bytes_of(value)
         return max(size, self.least)
 
     def __call__(self, picture: Picture) -> int:
+        if not self.steps:
+            return max(picture.decoded_bytes, self.least)
         masks = picture.mask_bytes // (picture.width * picture.height)
         depth = max(picture.channels, self.channels) * picture.canvas.itemsize + masks
         # A crop that is resized next is never rendered at its own size, though its masks are.

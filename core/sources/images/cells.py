@@ -41,8 +41,7 @@ class _Cursor:
     end: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class ParquetCell(Part):
+class ParquetCell(Part, frozen=True):
     """Its `size` is the mean of its row group."""
 
     column: str

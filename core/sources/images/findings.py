@@ -33,6 +33,7 @@ from tfshard.core.steps.store_arrays import StoreArrays
 
 IMAGE = "image"
 _CLASS_TEXT = "image/class/text"
+_PLAIN = {str, int, float}
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,8 @@ class _Refs:
 
 def _comparable(features: Record) -> list[Any]:
     """The repr of a long array leaves values out, and that of an Arrow array holds an address."""
+    if _PLAIN.issuperset(map(type, features.values())):
+        return list(features.items())
     return [(name, value.tolist() if hasattr(value, "tolist") else value) for name, value in features.items()]
 
 

@@ -61,16 +61,17 @@ def scan_folders(listed: Listed, settings: SourceSettings) -> tuple[Flow[Scanned
         files = or_claimed(files)
     if given:
         files = files.map(_without_masks, given.place)
-    folders = files.map(_folders).summary(_united)
+    found = files.map(lambda each: [(_folders(each), each.counts)]).summary(_added)
+    folders, others = found.map(lambda pair: pair[0]), found.map(lambda pair: pair[1])
     unselected = {"masks"} if settings.selection else set()
     likely = folders.map(
         lambda each: {tree for tree, own in each.items() if masks.may_hold_masks(own | unselected)}
     )
     # Whether images/ and masks/ mean that shows only once an image and a mask are found to share a name.
-    beside = files.map(_stems, likely).grouped().map(_paired_trees).summary(lambda sets: set().union(*sets))
-    others = files.map(lambda each: [each.counts]).summary(Counts.sum)
+    stems = files.only_if(likely).map(_stems, likely)
+    beside = stems.grouped().map(_paired_trees).summary(lambda sets: set().union(*sets))
     layouts = folders.map(functools.partial(_layouts, settings=settings), beside, others)
-    scanned = masks.paired(files.map(_items, layouts), given)
+    scanned = masks.paired(files.map(_items, layouts), given, beside)
     if len(settings.sources) > 1:
         scanned = scanned.kept()
         scanned = scanned.plus(scanned.map(_by_path).grouped().map(_refuse_repeats))
@@ -85,16 +86,16 @@ def _without_masks(files: TreeFiles, place: Listing) -> Iterator[TreeFiles]:
     yield files._replace(images=[file for file in files.images if not place.holds(file.path)])
 
 
-def _folders(files: TreeFiles) -> list[_Folders]:
-    return [{files.tree: set(map(_folder_of, files.images))}] * bool(files.images)
+def _folders(files: TreeFiles) -> _Folders:
+    return {files.tree: set(map(_folder_of, files.images))} if files.images else {}
 
 
-def _united(parts: list[_Folders]) -> _Folders:
+def _added(parts: list[tuple[_Folders, Counts]]) -> tuple[_Folders, Counts]:
     united: _Folders = {}
-    for part in parts:
+    for part, _ in parts:
         for tree, folders in part.items():
             united.setdefault(tree, set()).update(folders)
-    return united
+    return united, Counts.sum([counts for _, counts in parts])
 
 
 def _unselected_masks(files: TreeFiles) -> list[File]:

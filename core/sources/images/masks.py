@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -81,12 +81,18 @@ def stem_of(name: str) -> str:
     return _SUFFIX.sub("", names.without_any_extension(names.file_name(storable_text(name))))
 
 
-def paired(unpaired: Flow[Unpaired], given: GivenMasks | None) -> Flow[Scanned]:
-    """Adds its mask to each item's files. One that has none is rejected, unless its whole split has none."""
+def paired(
+    unpaired: Flow[Unpaired], given: GivenMasks | None, scopes: Summary[Any] | None = None
+) -> Flow[Scanned]:
+    """Adds its mask to each item's files. One that has none is rejected, unless its whole split has none.
+
+    `scopes` is empty if it is known that no item has one.
+    """
     if given:
         unpaired = unpaired.map(lambda each, _: [Unpaired(each.scanned, "")], given.place)
         unpaired = unpaired.plus(given.files.map(lambda masks: [Unpaired(Scanned(), "", masks)]))
-    pairs = unpaired.map(_by_stem).grouped().map(_pairs).kept()
+    pairing = unpaired.only_if(scopes) if scopes and not given else unpaired
+    pairs = pairing.map(_by_stem).grouped().map(_pairs).kept()
     counts = pairs.map(lambda each: [each.counts]).summary(Counts.sum).map(_checked)
     return unpaired.map(_passed).plus(pairs.map(_finished, counts)).map(counting_foreign)
 

@@ -4,7 +4,7 @@ import os
 import secrets
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,8 +53,7 @@ class ImageStore:
 _STORES: "weakref.WeakValueDictionary[int, ImageStore]" = weakref.WeakValueDictionary()
 
 
-@dataclass(frozen=True, slots=True)
-class _Stored(Part):
+class _Stored(Part, frozen=True):
     store: int
     number: int
 
@@ -62,8 +61,7 @@ class _Stored(Part):
         return _STORES[self.store].images[self.number].content
 
 
-@dataclass(frozen=True, slots=True)
-class _Spooled(Part):
+class _Spooled(Part, frozen=True):
     """The bytes of an image in a spool's file. `array` is the dtype and the shape, if they are pixels."""
 
     start: int

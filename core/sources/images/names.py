@@ -38,7 +38,8 @@ def without_any_extension(name: str) -> str:
 
 
 def has_readable_name(name: str) -> bool:
-    return extension(name) in _READABLE_EXTENSIONS
+    stem, _, last = name.rpartition(".")
+    return last.lower() in _READABLE_EXTENSIONS and stem[-1:] not in ("", "/")
 
 
 def without_extension(name: str) -> str:

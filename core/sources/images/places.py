@@ -11,7 +11,7 @@ from tfshard.core import storage
 from tfshard.core.base.errors import Rejected, UsageError
 from tfshard.core.index.counts import some_of
 from tfshard.core.index.listing import Listing, is_hidden
-from tfshard.core.sources.finding import ANYWHERE, Files, Probe, Wanted, normal, renamed
+from tfshard.core.sources.finding import ANYWHERE, Files, Probe, Wanted, normal
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.image_table import ImageTable, words_of
 from tfshard.core.sources.images.trees import holds_archives
@@ -67,7 +67,7 @@ class Place:
             if self.searched and found:
                 return self._by_ending(stated, found)
             if found := [
-                renamed(file, file.path[len(prefix) :]) if file.path.startswith(prefix) else file
+                file.renamed(file.path[len(prefix) :]) if file.path.startswith(prefix) else file
                 for file in found
                 if not is_hidden(file.name)
             ]:

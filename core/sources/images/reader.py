@@ -3,7 +3,9 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import islice
+
+import msgspec
 
 from tfshard.core.base.errors import Rejected
 from tfshard.core.base.features import Features
@@ -23,7 +25,7 @@ from tfshard.core.storage.parts import Content, read_all
 from tfshard.core.storage.patterns import matches
 
 
-class Planned(NamedTuple):
+class Planned(msgspec.Struct, frozen=True):
     """A ref's detail.
 
     Attributes:
@@ -60,7 +62,9 @@ class ImageReader:
     def __call__(self, refs: Sequence[Ref]) -> Iterator[Batch]:
         inputs: list[Planned] = [ref.detail for ref in refs]
         contents = read_all([file for each in inputs for file in each.files])
-        records = self.decoding(self._record(each, [next(contents) for _ in each.files]) for each in inputs)
+        records = self.decoding(
+            self._record(each, list(islice(contents, len(each.files)))) for each in inputs
+        )
         arrays: set[str] = set()
         outcomes = ((_joined(next(records), each, arrays), each.split, each.number) for each in inputs)
 
@@ -126,6 +130,6 @@ def _joined(record: Record | Rejected, planned: Planned, arrays: set[str]) -> Re
             return Rejected(
                 "a feature is given twice", f'the source has "{name}" already: give yours another name'
             )
-        if is_numeric_array(value) and name not in TEXT_BESIDE:
+        if not isinstance(value, Picture) and is_numeric_array(value) and name not in TEXT_BESIDE:
             arrays.add(name)
     return record | planned.features

@@ -3,7 +3,6 @@
 import functools
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from tfshard.core import storage
@@ -56,9 +55,8 @@ def images_in(listed: Listed, selection: Selection = IMAGES) -> Flow[TreeFiles]:
     """A kept flow. Whatever `selection` takes counts as an image."""
     roots = listed.sample.map(lambda sample: _roots(sample, selection))
     # A folder of archives is one batch, and each archive is to be listed by a worker of its own.
-    archives = (
-        listed.files.map(_archives, roots).spread().map(lambda each: _members(each[0], each[1], selection))
-    )
+    packed = listed.files.only_if(roots.map(lambda each: any(root.holds_archives for root in each)))
+    archives = packed.map(_archives, roots).spread().map(lambda each: _members(each[0], each[1], selection))
     return listed.files.map(functools.partial(_plain_files, selection), roots).plus(archives).kept()
 
 
@@ -130,7 +128,7 @@ def _plain_files(selection: Selection, batch: FileBatch, roots: list[_Root]) -> 
             tree, (), counts_of([file for file in batch.files if not names.is_archive(file.name)])
         )
     else:
-        files = [replace(file, name=file.path[start:]) for file in batch.files] if start else batch.files
+        files = [file.renamed(file.path[start:]) for file in batch.files] if start else batch.files
         yield _sorted_out(tree, files, selection.takes)
 
 

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
+from msgspec import structs
 
 from tfshard.core import storage
 from tfshard.core.base.errors import UsageError
@@ -103,7 +104,7 @@ class RecordSource(Ranges):
                         yield ref
                     else:
                         guess = partial(guess_runs, file) if plain else None
-                        yield replace(ref, detail=Uncut(partial(_runs, ref), guess))
+                        yield ref.with_detail(Uncut(partial(_runs, ref), guess))
 
     def _split(self, part: Part, found: str) -> str | None:
         return part.split or (None if self._pool else found)
@@ -158,7 +159,9 @@ class RecordSource(Ranges):
 def _runs(whole: Ref, guesses: Guesses) -> Iterator[Ref]:
     for run in record_runs(whole.detail.file, guesses):
         # Part 0 is the whole file.
-        yield replace(whole, size=run.share, detail=whole.detail._replace(run=run), part=run.start + 1)
+        yield structs.replace(
+            whole, size=run.share, detail=whole.detail._replace(run=run), part=run.start + 1
+        )
 
 
 def _fingerprint(file: RecordFile, split: str | None) -> str:

@@ -1,5 +1,6 @@
 """The steps of a source of pictures, ending in the one that stores them."""
 
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -134,28 +135,25 @@ class StorePictures(Step):
         return stored.noting(tally.repairs, self._warnings(tally), tally.declared())
 
     def _stored(self, record: Record, tally: _Tally) -> Record:
+        options, raw, stored, pictures = self.options, self.options.layout == "raw", dict(record), []
         # Everything that can reject comes first, so that a rejected record leaves no trace in the tally.
-        pictures = [
-            (key, picture, encode_picture(picture, self.options))
-            for key, value in record.items()
-            if isinstance(value, Picture)
-            for picture in [value.with_channels(self.options.channels)]
-        ]
-        stored = dict(record)
-        if self.options.layout == "raw" and _LABEL in stored:
+        for key, value in record.items():
+            if isinstance(value, Picture):
+                picture = value.with_channels(options.channels)
+                pictures.append((key, picture, encode_picture(picture, options)))
+        if raw and _LABEL in stored:
             stored["label"] = stored.pop(_LABEL)
         for key, picture, encoded in pictures:
             del stored[key]
-            dims = (picture.height, picture.width, picture.channels)
-            if self.options.layout == "raw":
-                prefix = "" if key == "image" else f"{key}_"
-                name, sides = f"{key}_raw", (f"{prefix}height", f"{prefix}width", f"{prefix}depth")
-            else:
-                name, sides = f"{key}/encoded", (f"{key}/height", f"{key}/width", f"{key}/channels")
-                stored[f"{key}/format"] = encoded.format
+            name, height, width, channels, format = _feature_names(key, raw)
+            size = picture.canvas.size
+            dims = size.height, size.width, picture.canvas.channels
+            if format:
+                stored[format] = encoded.format
             stored[name] = encoded.data
-            stored.update(zip(sides, dims, strict=True))
-            stored.update((f"{key}/{part}", value) for part, value in _attachments(picture).items())
+            stored[height], stored[width], stored[channels] = dims
+            for part, value in _attachments(picture).items():
+                stored[f"{key}/{part}"] = value
             tally.kinds.add((name, "array" if encoded.format == "raw" else "image", encoded.dtype, dims))
             if picture.mask is not None:
                 tally.kinds.add(
@@ -184,6 +182,15 @@ class StorePictures(Step):
             f"Stored {choice}, photographs become far larger than their source files (more than "
             f"{_FAR_LARGER} times, before gzip). {advice} keeps them small."
         ]
+
+
+@functools.lru_cache
+def _feature_names(key: str, raw: bool) -> tuple[str, str, str, str, str | None]:
+    """Of a picture's bytes, height, width, channels and format."""
+    if not raw:
+        return f"{key}/encoded", f"{key}/height", f"{key}/width", f"{key}/channels", f"{key}/format"
+    prefix = "" if key == "image" else f"{key}_"
+    return f"{key}_raw", f"{prefix}height", f"{prefix}width", f"{prefix}depth", None
 
 
 def _attachments(picture: Picture) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """The step that finds every circle and leaves the pixels alone."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from msgspec import structs
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.settings import option
@@ -55,7 +56,7 @@ class HoughCircles(PictureStep):
         x, y = np.divide(picture.size, size_of(grey))
         # OpenCV puts a pixel's centre on a whole number.
         circles = (circles + np.array([0.5, 0.5, 0])) * (x, y, (x + y) / 2)
-        return replace(picture, circles=circles[np.argsort(-circles[:, 2], kind="stable")])
+        return structs.replace(picture, circles=circles[np.argsort(-circles[:, 2], kind="stable")])
 
 
 def check_radii(step: str, smallest: float, largest: float) -> None:

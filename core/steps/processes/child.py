@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from tfshard.core.base.errors import DataError
@@ -33,7 +34,8 @@ class Died(Exception):
 class Child:
     """Linux kills the process when the thread that made it ends, so that thread must outlive it."""
 
-    def __init__(self) -> None:
+    def __init__(self, descriptors: Sequence[int] = ()) -> None:
+        """It gets these open files too, under the same numbers."""
         self._channel, theirs = socket.socketpair()
         # socket.setdefaulttimeout would otherwise limit how long a function may take.
         self._channel.settimeout(None)
@@ -48,7 +50,7 @@ class Child:
                 stdin=subprocess.DEVNULL,
                 stdout=messages,
                 stderr=messages,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), *descriptors],
                 env=_ENVIRONMENT | dict(os.environ),
             )
 

@@ -11,13 +11,26 @@ from tfshard.core.dataset import ledger
 from tfshard.core.dataset.index import BlockIndex
 
 
+def ids_in(packed, records):
+    return ledger.IdReader(io.BytesIO(packed), records, "its-path").read(0, records)
+
+
 @pytest.mark.parametrize("seed", range(20))
-def test_ids_come_back_as_they_were_packed(seed):
+def test_ids_come_back_as_they_were_packed_whole_or_in_parts(seed, monkeypatch):
+    monkeypatch.setattr(ledger, "_AT_ONCE", 3)
     random = np.random.default_rng(seed)
     ids = np.repeat(random.choice(np.array([0, 7, 2**64 - 1], np.uint64), seed), random.integers(0, 9, seed))
-    assert np.array_equal(
-        ledger.unpack_ids(io.BytesIO(ledger.pack_ids(np.array_split(ids, 3))), len(ids), "path"), ids
-    )
+    packed = b"".join(ledger.pack_ids(np.array_split(ids, 3)))
+    assert np.array_equal(ids_in(packed, len(ids)), ids)
+    reader = ledger.IdReader(io.BytesIO(packed), len(ids), "path")
+    for start, stop in np.sort(random.integers(len(ids) + 1, size=8)).reshape(4, 2).tolist():
+        assert np.array_equal(reader.read(start, stop), ids[start:stop])
+
+
+@pytest.mark.parametrize("listed", [4, 6])
+def test_a_ledger_of_another_length_is_refused(listed):
+    with pytest.raises(DataError, match=f"lists {listed} records, and its shard has 5"):
+        ids_in(b"".join(ledger.pack_ids([np.zeros(listed, np.uint64)])), 5)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -55,10 +68,10 @@ def test_accounts_are_read_in_parts_and_refused_if_cut_or_padded(tmp_path, monke
 
 
 def test_a_ledger_that_is_cut_anywhere_is_refused():
-    packed = ledger.pack_ids([np.arange(5, dtype=np.uint64)])
+    packed = b"".join(ledger.pack_ids([np.arange(5, dtype=np.uint64)]))
     for length in range(len(packed)):
         with pytest.raises(DataError, match="its-path is not a whole ledger"):
-            ledger.unpack_ids(io.BytesIO(packed[:length]), 5, "its-path")
+            ids_in(packed[:length], 5)
 
 
 def test_an_index_finds_the_block_of_each_record():
@@ -76,7 +89,7 @@ def test_a_ledger_takes_no_more_memory_than_its_shard_justifies(entries):
     packed = zlib.compress(entries[0] * entries[1])
     tracemalloc.start()
     with pytest.raises(DataError, match="its-path"):
-        ledger.unpack_ids(io.BytesIO(b"tfsled1\n" + packed), 5, "its-path")
+        ids_in(b"tfsled1\n" + packed, 5)
     with pytest.raises(DataError, match="its-path"):
         ledger.unpack_accounts(b"tfsacc1\n" + packed, "its-path")
     peak = tracemalloc.get_traced_memory()[1]

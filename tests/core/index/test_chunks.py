@@ -5,7 +5,8 @@ import pytest
 from tfshard.core.base.hashing import hash_text
 from tfshard.core.index.chunks import in_chunks
 from tfshard.core.index.items import ROW
-from tfshard.core.index.local_flow import Workers, items_of
+from tfshard.core.index.local_flow import items_of, start_on
+from tfshard.core.index.workers import Workers
 
 
 def chunks_of(sizes, batches=1):
@@ -15,7 +16,7 @@ def chunks_of(sizes, batches=1):
         for name, size in sizes.items()
     ]
     tables = [pa.Table.from_pylist(rows[at::batches], ROW) for at in range(batches)]
-    chunks = list(items_of(in_chunks(Workers(2).known(tables).flow(iter))))
+    chunks = list(items_of(in_chunks(start_on(Workers(2))(tables).flow(iter))))
     assert [(chunk.number, chunk.last) for chunk in chunks] == [
         (at, at == len(chunks) - 1) for at in range(len(chunks))
     ]

@@ -1,5 +1,6 @@
 """Both kinds of flow against plain Python, and against each other."""
 
+import contextlib
 import pickle
 from collections import Counter, defaultdict
 
@@ -12,9 +13,10 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from tfshard.core.base.errors import DataError
 from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.scratch import Scratch
-from tfshard.core.index import grouping, local_flow
+from tfshard.core.index import grouping, sorting, spill
 from tfshard.core.index.flow import More, joined, report
-from tfshard.core.index.local_flow import Workers, items_of, value_of
+from tfshard.core.index.local_flow import items_of, start_on, value_of
+from tfshard.core.index.workers import Workers
 from tfshard.pipelines.local import local_pipeline
 from tfshard.transforms.flows import BeamWorkers
 
@@ -24,8 +26,8 @@ def tiny_memory(monkeypatch):
     """A few thousand rows are then spilled, and spilled again to be divided."""
     monkeypatch.setattr(grouping, "RUN_BYTES", 2000)
     monkeypatch.setattr(grouping, "_TABLE_ROWS", 50)
-    monkeypatch.setattr(local_flow, "_GROUP_BYTES", 1000)
-    monkeypatch.setattr(local_flow, "_HELD_BYTES", 1000)
+    monkeypatch.setattr(sorting, "_TASK_BYTES", 1000)
+    monkeypatch.setattr(spill, "HELD_BYTES", 1000)
 
 
 def random_tables(seed):
@@ -51,7 +53,7 @@ def values_by_hash(tables):
 @pytest.mark.parametrize("seed", range(4))
 def test_grouping_keeps_every_row_and_never_parts_a_hash(tiny_memory, seed):
     tables = random_tables(seed)
-    groups = list(items_of(Workers(3).known(tables).flow(iter).grouped()))
+    groups = list(items_of(start_on(Workers(3))(tables).flow(iter).grouped()))
     assert values_by_hash(groups) == values_by_hash(tables)
     hashes = [sorted(values_by_hash([group])) for group in groups]
     assert joined(hashes) == sorted(values_by_hash(tables))
@@ -67,17 +69,17 @@ def program(start):
     ones = start([40, 1]).flow(iter).expand(halves).kept()
     count = ones.summary(sum)
     tables = start(random_tables(9)).flow(iter).spread()
-    groups = (
-        tables.plus(tables).grouped().map(lambda table, count: [[(values_by_hash([table]), count)]], count)
-    )
-    nothing = ones.map(lambda _: []).summary(sum)
+    groups = tables.plus(tables).grouped().map(lambda table, count: [[(table, count)]], count)
+    nothing = ones.only_if(start(False)).plus(ones.only_if(count).map(lambda _: [])).summary(sum)
     return groups.summary(joined).map(lambda found, nothing: (found, nothing), nothing)
 
 
-@pytest.mark.parametrize("kind", ["threads", "beam"])
-def test_a_program_gives_the_same_on_threads_and_on_beam(kind, tmp_path):
-    if kind == "threads":
-        found, nothing = value_of(program(Workers(2).known))
+@pytest.mark.parametrize("kind", ["threads", "processes", "beam"])
+def test_a_program_gives_the_same_on_every_kind_of_worker(kind, tmp_path):
+    if kind != "beam":
+        with contextlib.closing(Workers(2, may_use_processes=kind == "processes")) as workers:
+            workers.expect_much()
+            found, nothing = value_of(program(start_on(workers)))
     else:
         context, path = JobContext(Scratch.at(str(tmp_path))), tmp_path / "result"
         context.scratch.take()
@@ -86,6 +88,7 @@ def test_a_program_gives_the_same_on_threads_and_on_beam(kind, tmp_path):
                 lambda v: path.write_bytes(pickle.dumps(v))
             )
         found, nothing = pickle.loads(path.read_bytes())
+    found = [(values_by_hash([table]), count) for table, count in found]
     assert ({count for _, count in found}, nothing) == ({41}, 0)
     assert max(Counter(key for group, _ in found for key in group).values()) == 1
     assert {key: own for group, _ in found for key, own in group.items()} == values_by_hash(
@@ -101,12 +104,17 @@ def test_an_error_in_any_thread_is_raised_and_progress_adds_up():
         return [number]
 
     workers = Workers(3)
-    assert value_of(workers.known(range(100)).flow(iter).map(counting).summary(sum)) == 4950
+    assert value_of(start_on(workers)(range(100)).flow(iter).map(counting).summary(sum)) == 4950
     assert workers.progress == {"numbers": 100}
     with pytest.raises(DataError, match="five hundredth"):
-        workers.known(range(10**9)).flow(iter).map(counting).summary(sum)
+        start_on(workers)(range(10**9)).flow(iter).map(counting).summary(sum)
 
 
 def test_a_spill_that_cannot_be_written_names_the_way_out(tiny_memory, tmp_path):
     with pytest.raises(DataError, match=r"cannot be written to .*gone.*--temp-dir"):
-        Workers(1, str(tmp_path / "gone")).known([b"x" * 2000]).flow(iter).kept()
+        start_on(Workers(1, str(tmp_path / "gone")))([b"x" * 2000]).flow(iter).kept()
+
+
+def test_a_kept_flow_keeps_its_order(tiny_memory):
+    numbers = start_on(Workers(3))(range(300)).flow(iter).map(lambda number: [number, -number])
+    assert list(items_of(numbers.kept())) == list(items_of(numbers))

@@ -11,12 +11,13 @@ from tfshard.core.index.listing import (
     list_places,
     locate,
 )
-from tfshard.core.index.local_flow import Workers, value_of
+from tfshard.core.index.local_flow import start_on, value_of
+from tfshard.core.index.workers import Workers
 from tfshard.core.storage import File
 
 
 def sample_of(files, batches):
-    places = Workers(2).known([Listing(None, "/in")])
+    places = start_on(Workers(2))([Listing(None, "/in")])
     parts = places.flow(lambda _: (FileBatch(0, files[at::batches]) for at in range(batches)))
     return value_of(Listed.of(places, parts).sample)[0]
 
@@ -43,7 +44,7 @@ def test_a_launchers_glance_at_a_small_folder_is_the_workers_sample(tmp_path):
         (tmp_path / name).write_text(name)
     for target, count in ((tmp_path, 3), (tmp_path / "*/*.png", 2)):
         place = locate(Location(str(target)))
-        assert [glance_at(place)] == value_of(list_places(Workers().known([place])).sample)
+        assert [glance_at(place)] == value_of(list_places(start_on(Workers())([place])).sample)
         assert (len(glance_at(place).files), glance_at(place).more) == (count, 0)
     with pytest.raises(NoSource, match="there are no files"):
         glance_at(locate(Location(f"{tmp_path}/*.csv")))

@@ -6,9 +6,10 @@ import pytest
 
 from tfshard.core.base.hashing import salted
 from tfshard.core.index.items import position_of
-from tfshard.core.index.local_flow import Workers, value_of
+from tfshard.core.index.local_flow import start_on, value_of
 from tfshard.core.index.splits import SplitOptions
 from tfshard.core.index.stratifying import fit_splitter
+from tfshard.core.index.workers import Workers
 from tfshard.core.records.batch import Assignment
 
 
@@ -21,7 +22,7 @@ def fitted(keys, labels, options, hashing="text", batches=1):
     order = pa.array(map(position_of, range(len(keys))), pa.binary())
     table = pa.table({"hash": hashed(keys), "stratum": hashed(labels), "order": order})
     parts = np.array_split(np.random.default_rng(batches).permutation(len(keys)), batches)
-    start = Workers().known(None)
+    start = start_on(Workers())(None)
     splitter = fit_splitter(options, start, start.flow(lambda _: map(table.take, parts)), hashing)
     return pickle.loads(pickle.dumps(value_of(splitter)))
 

@@ -7,7 +7,8 @@ from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.scratch import Scratch
 from tfshard.core.index.flow import joined
 from tfshard.core.index.listing import Location, glance_at, list_places, locate
-from tfshard.core.index.local_flow import Workers, value_of
+from tfshard.core.index.local_flow import start_on, value_of
+from tfshard.core.index.workers import Workers
 from tfshard.core.sources import finding
 from tfshard.core.sources.finding import ANYWHERE, Probe, with_files
 
@@ -66,7 +67,7 @@ def expected(root):
 
 @pytest.mark.parametrize("source", ["", "l.csv", "*.csv", "a/1*"])
 def test_each_part_gets_the_files_that_it_names(root, source):
-    assert value_of(looked_up(Workers(2).known, root, source)) == expected(root)
+    assert value_of(looked_up(start_on(Workers(2)), root, source)) == expected(root)
 
 
 def test_beam_finds_the_same_files(root, tmp_path):
@@ -97,8 +98,8 @@ def test_a_probe_gives_the_same_answers_in_small_and_large_folders(root, monkeyp
 
 def test_files_that_may_be_anywhere_keep_their_whole_names_and_are_counted_once(root):
     workers, files = Workers(), storage.walk(str(root))
-    listed = list_places(workers.known([locate(Location(str(root)))]))
-    parts, anywhere = workers.known("1").flow(iter), workers.known([files]).flow(iter)
+    listed = list_places(start_on(workers)([locate(Location(str(root)))]))
+    parts, anywhere = start_on(workers)("1").flow(iter), start_on(workers)([files]).flow(iter)
     pairs, counts = with_files(parts, lambda name: [(ANYWHERE, name)], listed, anywhere)
     found = value_of(pairs.map(lambda pair: [pair[1].named(ANYWHERE, "1")]).summary(joined))
     assert [file.name for file in found] == ["a/1.jpg", "b/1.jpg"]

@@ -8,7 +8,8 @@ import pytest
 
 from tests.pictures import ids_of, noise, run, save
 from tfshard import UsageError
-from tfshard.core.index.local_flow import Workers, items_of
+from tfshard.core.index.local_flow import items_of, start_on
+from tfshard.core.index.workers import Workers
 from tfshard.core.jobs import planning
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.sources.images import image_table, places
@@ -70,7 +71,7 @@ def test_the_usual_folders_are_tried_where_there_are_too_many_names_to_read(list
 
 def test_pixels_in_memory_are_in_the_refs_and_not_in_the_index():
     images, workers = np.stack([noise(at) for at in range(4)]), Workers()
-    index, _ = planning.Survey.of(Recipe.of({"source": images}), workers).index(workers.known)
+    index, _ = planning.Survey.of(Recipe.of({"source": images}), workers).index(start_on(workers))
     pixels = images[2].tobytes()
     assert pixels not in pickle.dumps(list(items_of(index.origins())))
     assert pixels in pickle.dumps(list(items_of(index.chunks())))

@@ -4,7 +4,8 @@ from collections import Counter
 import pytest
 
 from tfshard.core.base.errors import UsageError
-from tfshard.core.index.local_flow import Workers, items_of
+from tfshard.core.index.local_flow import items_of
+from tfshard.core.index.workers import Workers
 from tfshard.core.jobs import planning
 from tfshard.core.jobs.planning import open_source
 from tfshard.core.jobs.recipe import Recipe

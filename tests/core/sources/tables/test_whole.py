@@ -7,7 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from tfshard.core import storage
-from tfshard.core.index.local_flow import Workers, items_of, value_of
+from tfshard.core.index.local_flow import items_of, start_on, value_of
+from tfshard.core.index.workers import Workers
 from tfshard.core.sources.tables import whole
 from tfshard.core.sources.tables.options import TableOptions
 
@@ -20,7 +21,7 @@ JSONL = "".join(json.dumps(each) + "\n" for each in OBJECTS) + "{broken\n"
 
 
 def read(path, options=None, **more):
-    files = Workers(2).known([whole.TableFile(storage.stat(str(path)), options or TableOptions())])
+    files = start_on(Workers(2))([whole.TableFile(storage.stat(str(path)), options or TableOptions())])
     batches, infos = whole.read_tables(files, **more)
     return [pickle.loads(pickle.dumps(batch)) for batch in items_of(batches)], value_of(infos)[0]
 

@@ -1,0 +1,101 @@
+"""The workers of one machine. They are threads, which get a process each once a source proves to be large."""
+
+import itertools
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from tfshard.core.index.spill import SpillFile
+from tfshard.core.index.stage import Share, Stage, Task
+from tfshard.core.index.worker_processes import WorkerProcesses
+
+# Starting the processes takes half a second, which is what this many small files take on one core.
+MANY_INPUTS = 10_000
+
+
+class Workers:
+    """Attributes:
+    may_use_processes: Nothing that they will be given needs this process.
+    progress: What has been reported, in the order that each began.
+    """
+
+    def __init__(self, count: int = 1, folder: str | None = None, *, may_use_processes: bool = False) -> None:
+        self.count, self.spill = count, SpillFile(folder)
+        self.may_use_processes = may_use_processes and count > 1
+        self.progress: Counter[str] = Counter()
+        self._processes = WorkerProcesses(count, self.spill)
+        self._large = False
+        self._lock = threading.Lock()
+
+    @property
+    def use_processes(self) -> bool:
+        return self.may_use_processes and self._large
+
+    def expect_much(self) -> None:
+        self._large = True
+
+    def close(self) -> None:
+        """Ends the processes. What they have spilled stays, and later work starts new ones."""
+        self._processes.close()
+
+    def run(self, stage: Stage, tasks: Iterator[Task]) -> list[Any]:
+        """The results that are not None, in the order of their tasks, and then those of finishing."""
+        first = list(itertools.islice(tasks, self.count))
+        results: list[tuple[float, Any]] = []
+        errors: list[BaseException] = []
+        stop = threading.Event()
+
+        def work(share: Iterator[tuple[float, Any]]) -> None:
+            try:
+                results.extend([each for each in share if each[1] is not None])
+            except BaseException as error:
+                errors.append(error)
+                stop.set()
+                self._processes.kill()
+
+        own, *others = self.shares(stage, itertools.chain(first, tasks), stop)[: max(len(first), 1)]
+        threads = [threading.Thread(target=work, args=(share,), daemon=True) for share in others]
+        for thread in threads:
+            thread.start()
+        work(own)
+        for thread in threads:
+            thread.join()
+        if errors:
+            self.close()
+            raise errors[0]
+        return [result for _, result in sorted(results, key=lambda each: each[0])]
+
+    def shares(
+        self, stage: Stage, tasks: Iterator[Task], stop: threading.Event | None = None, *, last: bool = False
+    ) -> list[Iterator[tuple[float, Any]]]:
+        """For each worker, the number and the result of whichever task is next each time that it is asked.
+
+        In the `last` stage, a process ends with its share, and frees its memory for the rest of the job.
+        """
+        numbered, lock, stopped = enumerate(tasks), threading.Lock(), stop or threading.Event()
+
+        def share(worker: int) -> Iterator[tuple[float, Any]]:
+            own: dict[bool, Any] = {}
+            while not stopped.is_set():
+                with lock:
+                    number, task = next(numbered, (0, None))
+                if task is None:
+                    yield from ((float("inf"), each.finish()) for each in own.values())
+                    if last:
+                        self._processes.end(worker)
+                    return
+                if (apart := self.use_processes) not in own:
+                    own[apart] = (
+                        self._processes.share(worker, stage, self._count)
+                        if apart
+                        else Share(stage, self.spill, self._count, stopped)
+                    )
+                yield number, own[apart].do(task)
+
+        return list(map(share, range(self.count)))
+
+    def _count(self, what: str, more: int) -> None:
+        with self._lock:
+            self.progress[what] += more
+            self._large = self._large or self.progress[what] >= MANY_INPUTS

@@ -1,0 +1,85 @@
+"""Jobs whose local workers have processes, against the same jobs on threads."""
+
+import json
+
+import pytest
+
+import tfshard
+from tests.contract import EXAMPLES
+from tests.golden import sources
+from tests.readback import dataset_bytes
+from tfshard.core.dataset.monitor import Monitor
+from tfshard.transforms import assembling
+
+OF_ITEMS = ["images", "image-table", "arrays", "coco", "voc", "yolo", "boxes"]
+
+
+@pytest.fixture
+def folders(tmp_path):
+    return EXAMPLES["images"].source(tmp_path / "in")
+
+
+def an_image(folder):
+    return min((folder / "cat").glob("1*"))
+
+
+@pytest.mark.parametrize(
+    "format", [pytest.param(each, marks=[pytest.mark.slow] * (each != "images")) for each in OF_ITEMS]
+)
+def test_processes_give_the_bytes_of_one_thread(format, tmp_path, in_processes):
+    example = EXAMPLES[format]
+    source, options = (
+        example.source(tmp_path / "in"),
+        {"folds": 2, "steps": [tfshard.Resize(8)], **example.grouping},
+    )
+    tfshard.convert(source, tmp_path / "thread", workers=1, **options)
+    assert not in_processes
+    tfshard.convert(source, tmp_path / "processes", workers=2, **options)
+    assert in_processes
+    assert dataset_bytes(tmp_path / "processes") == dataset_bytes(tmp_path / "thread")
+
+
+def test_nights_in_processes_give_the_bytes_of_one_thread(folders, tmp_path, in_processes):
+    recipe, nights = sources.write(tmp_path / "nightly.toml", ""), []
+    for _ in range(2):
+        for workers in (1, 2):
+            line = tfshard.nightly(recipe, source=folders, output=tmp_path / str(workers), workers=workers)
+            nights.append((line["removed"], dataset_bytes(tmp_path / str(workers) / line["version"])))
+        an_image(folders).unlink()
+    assert (nights[0], nights[2], nights[2][0]) == (nights[1], nights[3], 1)
+    assert in_processes
+
+
+def test_what_processes_have_staged_is_used_again(folders, tmp_path, in_processes, monkeypatch, cli):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(assembling, "assemble", lambda *_: 1 / 0)
+        tfshard.convert(folders, tmp_path / "out", workers=2)
+    done = cli("convert", folders, tmp_path / "out", "--workers", 2)
+    assert (done.code, "which had done 100%" in done.err) == (0, True)
+
+
+def test_an_error_in_a_process_reaches_the_user_as_it_is(folders, tmp_path, in_processes, cli):
+    an_image(folders).write_bytes(b"no image")
+    done = cli("convert", folders, tmp_path / "out", "--workers", 2, "--max-rejected", 0, "--json")
+    assert (done.code, "Traceback" in done.err, bool(in_processes)) == (1, False, True)
+    assert "--max-rejected" in json.loads(done.out)["error"]
+
+
+def test_a_killed_process_fails_the_job_and_the_same_call_finishes_it(
+    folders, tmp_path, in_processes, monkeypatch
+):
+    def offer(*arguments, offer=Monitor.offer):
+        for process in in_processes:
+            process.kill()
+        offer(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(tfshard.DataError, match=r"killed.*same command"):
+        patch.setattr(Monitor, "offer", offer)
+        tfshard.convert(folders, tmp_path / "out", workers=2)
+    assert not (tmp_path / "out/manifest.json").exists()
+    assert tfshard.convert(folders, tmp_path / "out", workers=1).records == 37
+
+
+def test_a_step_of_the_users_keeps_the_workers_in_this_process(folders, tmp_path, in_processes):
+    data = tfshard.convert(folders, tmp_path / "out", workers=2, steps=[lambda record: record])
+    assert (data.records, in_processes) == (37, [])
