@@ -127,33 +127,37 @@ def added_input(kind: str, count: int) -> tuple[str, str | bytes] | None:
 
 def measure(make: Callable[[int], dict[str, object]], count: int, jobs: list[str]) -> dict[str, Run]:
     keys, runs = make(count) | {"split": SPLIT}, {}
+    records = count // (BOXES_AN_IMAGE if make is coco else 1)
     with scratch() as folder:
         recipe = folder / "recipe.toml"
         recipe.write_text("".join(f"{key} = {json.dumps(str(value))}\n" for key, value in keys.items()))
+
+        def note(job: str, done: Run) -> None:
+            runs[job] = done
+            print(
+                f"{make.__name__} {count:,}, {job}: {done.peak_bytes / 1e6:.0f} MB, {done.seconds:.0f} s",
+                flush=True,
+            )
+
         if "convert" in jobs:
             stratified = ["--stratify"] * (make is rows)
-            runs["convert"] = run(
-                *TFSHARD, "convert", "--recipe", recipe, folder / "out", "--json", *stratified
+            note(
+                "convert", run(*TFSHARD, "convert", "--recipe", recipe, folder / "out", "--json", *stratified)
             )
-            assert json.loads(runs["convert"].stdout)["records"] == count // (
-                BOXES_AN_IMAGE if make is coco else 1
-            )
+            assert json.loads(runs["convert"].stdout)["records"] == records
             shutil.rmtree(folder / "out")
-        if "nights" in jobs:
+        if "night" in jobs or "nights" in jobs:
             recipe.write_text(recipe.read_text() + 'output = "versions"\n')
-            runs["first night"] = run(*TFSHARD, "nightly", recipe)
-            runs["next night"] = next_night(make.__name__, Path(str(keys["source"])), keys, count, recipe)
+            note("first night", run(*TFSHARD, "nightly", recipe))
+            assert json.loads(runs["first night"].stdout)["records"] == records
+        if "nights" in jobs:
+            note("next night", next_night(make.__name__, Path(str(keys["source"])), keys, count, recipe))
             line = json.loads(runs["next night"].stdout)
             assert (line["status"], line["rebuilt"], line["added"] + line["changed"]) == (
                 "published",
                 False,
                 1,
             )
-    for job, done in runs.items():
-        print(
-            f"{make.__name__} {count:,}, {job}: {done.peak_bytes / 1e6:.0f} MB, {done.seconds:.0f} s",
-            flush=True,
-        )
     return runs
 
 
@@ -178,7 +182,9 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help=", ".join(by_name))
     parser.add_argument("--share", type=float, default=1, help="of the full sizes")
-    parser.add_argument("--jobs", nargs="*", choices=("convert", "nights"), default=["convert", "nights"])
+    parser.add_argument(
+        "--jobs", nargs="*", choices=("convert", "night", "nights"), default=["convert", "nights"]
+    )
     arguments = parser.parse_args()
     for make in [by_name[name] for name in arguments.sources] or SOURCES:
         count = round(SOURCES[make] * arguments.share)
