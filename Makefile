@@ -16,6 +16,7 @@ setup: .venv/built
 
 .venv/built: .venv/locked setup.py pyproject.toml $(KERNELS)
 	$(BIN)/uv pip install --compile-bytecode --quiet --python $(BIN)/python --no-deps --no-build-isolation --reinstall --editable .
+	$(BIN)/python -m compileall -q app core pipelines transforms
 	touch $@
 
 demo: setup

@@ -18,6 +18,7 @@ from tfshard.pipelines import dataflow, portable
 from tfshard.pipelines.cluster import holder_has_ended, run_on_cluster
 from tfshard.pipelines.local import quiet_beam, run_here
 from tfshard.pipelines.observer import Observer
+from tfshard.pipelines.options import Options
 
 _DIRECT = ("direct", "fnapi")
 
@@ -42,7 +43,7 @@ class Runner:
         flags["temp_location"] = run.temp_location
         words = [*(f"--{name}={value}" for name, value in flags.items() if value), *run.beam_options]
         with quiet_beam():
-            options = PipelineOptions(words)
+            options = Options(words)
             values = _parsed(options) if words else {}
         name = str(values.get("runner") or "direct").rpartition(".")[2].lower().removesuffix("runner")
         if name in _DIRECT:
@@ -72,7 +73,7 @@ class Runner:
         scratch.take()
         try:
             if self.in_process:
-                run_here(job, PipelineOptions(list(job.context.run.beam_options)), observer)
+                run_here(job, Options(list(job.context.run.beam_options)), observer)
                 return None
             return run_on_cluster(job, self.name, self.options, lock, observer)
         except (DataError, UsageError):

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -35,16 +35,29 @@ class PickleCoder(beam.coders.Coder):
 beam.coders.registry.register_coder(ChunkBatch, PickleCoder)
 
 
-class JobFn(beam.DoFn):
+class _Stateless(beam.DoFn):
+    def __dir__(self) -> list[str]:
+        """Beam looks for state and timers in the signature of every method, over and over. Ours have none."""
+        return ["process"]
+
+
+class Each(_Stateless):
+    """As `beam.FlatMap`, which takes several times as long to put into a graph."""
+
+    def __init__(self, function: Callable[[Any], Iterable[Any]]) -> None:
+        super().__init__()
+        self._function = function
+
+    def process(self, element):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN201 (Beam would read the hints)
+        return self._function(element)
+
+
+class JobFn(_Stateless):
     """Stops soon after another worker has failed or another run has taken over, and hands on its own error."""
 
     def __init__(self, context: JobContext) -> None:
         super().__init__()
         self.context = context
-
-    def __dir__(self) -> list[str]:
-        """Beam looks for state and timers in the signature of every method, over and over. Ours have none."""
-        return ["process"]
 
     def setup(self) -> None:
         os.environ.update(self.context.payers)
@@ -97,14 +110,14 @@ class Spread(beam.PTransform):
 
     def expand(self, numbered: beam.PCollection) -> beam.PCollection:
         grouped = numbered | beam.GroupByKey().with_input_types(tuple[int, Any])
-        return grouped | "Values" >> beam.FlatMap(_values)
+        return grouped | "Values" >> beam.ParDo(Each(_values))
 
 
 class Together(beam.PTransform):
     """One iterable of all elements, which a cluster streams to one worker."""
 
     def expand(self, elements: beam.PCollection) -> beam.PCollection:
-        keyed = elements | "Key" >> beam.Map(_under_one_key).with_output_types(tuple[int, Any])
+        keyed = elements | "Key" >> beam.ParDo(Each(_under_one_key)).with_output_types(tuple[int, Any])
         return keyed | beam.GroupByKey()
 
 
@@ -113,4 +126,4 @@ def _values(group: Any) -> Any:
 
 
 def _under_one_key(element: Any) -> Any:
-    return 0, element
+    return [(0, element)]

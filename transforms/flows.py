@@ -17,7 +17,7 @@ from tfshard.core.index import grouping
 from tfshard.core.index.flow import LISTENER, Flow, More, Summary, T, U
 from tfshard.core.index.sorting import SortedRuns
 from tfshard.core.index.spill import SpillFile
-from tfshard.transforms.base import NAMESPACE, JobFn, Spread
+from tfshard.transforms.base import NAMESPACE, Each, JobFn, Spread
 
 # How often what `expand` finds is dealt out again. After that, each worker finishes what it has.
 _ROUNDS = 3
@@ -84,7 +84,7 @@ class BeamFlow(Flow[T]):
 
     def spread(self) -> "BeamFlow[T]":
         # Not Reshuffle: Flink drops each one that follows another, and leaves all the items with one worker.
-        keyed = self._then("Key", beam.Map(_under_any_key).with_output_types(tuple[int, Any]))
+        keyed = self._then("Key", beam.ParDo(Each(_under_any_key)).with_output_types(tuple[int, Any]))
         return keyed._then("Spread", Spread())
 
     def kept(self) -> "BeamFlow[T]":
@@ -157,8 +157,8 @@ class _Combine(beam.CombineFn):
         return self._combine(held)
 
 
-def _under_any_key(item: Any) -> tuple[int, Any]:
-    return secrets.randbits(62), item
+def _under_any_key(item: Any) -> list[tuple[int, Any]]:
+    return [(secrets.randbits(62), item)]
 
 
 def _sorted(group: tuple[int, Iterable[bytes]]) -> Iterator[pa.Table]:

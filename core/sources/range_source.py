@@ -2,9 +2,9 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
@@ -14,10 +14,9 @@ from tfshard.core.dataset.ledger import ref_id
 from tfshard.core.index.chunks import chunk_bytes
 from tfshard.core.index.flow import HASH, Flow, Summary, joined
 from tfshard.core.index.items import ORIGIN
-from tfshard.core.index.listing import Listed, Listing
 from tfshard.core.index.local_flow import LocalFlow, LocalSummary, items_of
 from tfshard.core.records.batch import Ref
-from tfshard.core.sources.source import Contents, Index, Reader, Source, SourceInfo
+from tfshard.core.sources.source import Contents, Index, Reader, SourceInfo
 from tfshard.core.steps.step import Step
 
 # What one worker looks through for cuts: a second or two from a bucket.
@@ -54,14 +53,6 @@ class Cut(NamedTuple):
     section: int
     part: int
     refs: list[Ref]
-
-
-class RangeSource(Source):
-    def open(self, listings: Sequence[Listing]) -> Ranges:
-        raise NotImplementedError
-
-    def index(self, listed: Listed, hints: Sequence[Any] = ()) -> Index:
-        return RangeIndex(listed.whole().map(self.open))
 
 
 @dataclass(frozen=True)

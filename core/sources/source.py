@@ -84,7 +84,7 @@ class Index(Protocol):
 
 
 class Source(Protocol):
-    """A kind of source: it finds and reads. Derive from `ItemSource` or `RangeSource`, which do the rest.
+    """A kind of source: it finds and reads. Derive from `ItemSource`, or give a `RangeIndex`: they do the rest.
 
     It travels inside the functions of a flow, so it holds nothing but its format and its settings.
     """

@@ -7,9 +7,10 @@ import tfshard
 from tests import foreign, sources
 from tests.readback import dataset_bytes, manifest_of, parse, payloads_in, payloads_of, records_of, rejects_of
 from tfshard.core import storage
-from tfshard.core.reading import portions
+from tfshard.core.reading import description, portions
 from tfshard.core.records.blocks import Codec
 from tfshard.core.sources import range_source
+from tfshard.core.sources.tfrecords import describing
 
 
 @pytest.fixture(scope="module")
@@ -240,6 +241,18 @@ def test_a_clusters_workers_find_and_cut_large_sources(rows, tmp_path, planned_b
     assert dataset_bytes(tmp_path / "cluster") == dataset_bytes(tmp_path / "local")
     found = [record["blob"][0] for record in records_of(tmp_path / "cluster") if "blob" in record]
     assert found == [record["blob"] for record in records]
+
+
+def test_workers_share_the_search_for_a_text_labels_words(tmp_path, planned_by_workers, monkeypatch):
+    monkeypatch.setattr(portions, "RUN_BYTES", 100_000)
+    monkeypatch.setattr(description.surveyed, "__defaults__", (10_000, None))
+    monkeypatch.setattr(describing, "survey_file", None)
+    records = [{"label": b"ant" if at == 2999 else b"bee", "blob": bytes(300)} for at in range(3000)]
+    foreign.write(tmp_path / "a.tfrecord", records)
+    data = tfshard.reshard(tmp_path / "a.tfrecord", tmp_path / "local")
+    tfshard.reshard(tmp_path / "a.tfrecord", tmp_path / "cluster", **planned_by_workers)
+    assert list(data.classes) == ["ant", "bee"]
+    assert dataset_bytes(tmp_path / "cluster") == dataset_bytes(tmp_path / "local")
 
 
 def test_convert_lists_records_once(tmp_path, monkeypatch):

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tfshard.core import storage
 from tfshard.core.base.errors import DataError, UsageError
@@ -11,7 +11,7 @@ from tfshard.core.dataset.manifest import META, SCHEMA, Manifest
 from tfshard.core.index.classes import Classes
 from tfshard.core.index.listing import Listing, Location
 from tfshard.core.reading.collection import Collection
-from tfshard.core.reading.description import Description, describe, surveyed
+from tfshard.core.reading.description import Description
 from tfshard.core.reading.finding import find
 from tfshard.core.reading.labels import class_lists
 
@@ -60,8 +60,12 @@ def find_parts(locations: Sequence[Location], listings: Sequence[Listing] = ()) 
     return parts
 
 
-def merge(parts: Sequence[Part], salvage: bool) -> Merged:
-    described = [(part.collection.root, _described(part.collection, salvage)) for part in parts]
+def size_of(parts: Sequence[Part]) -> int:
+    return sum(file.size for part in parts for file in part.collection.files)
+
+
+def merge(parts: Sequence[Part], descriptions: Sequence[Description]) -> Merged:
+    described = [(part.collection.root, found) for part, found in zip(parts, descriptions, strict=True)]
     files: dict[str, bytes] = {}
     for number, (root, found) in enumerate(described):
         for earlier_root, earlier in described[:number]:
@@ -82,19 +86,6 @@ def merge(parts: Sequence[Part], salvage: bool) -> Merged:
             for note in (*part.collection.notes, *found.notes)
         ),
     )
-
-
-def _described(collection: Collection, salvage: bool) -> Description:
-    ignoring = (lambda fault: None) if salvage else None
-    if not salvage:
-        collection.check()
-    found = describe(collection) if collection.manifest else surveyed(collection, salvage=ignoring)
-    # Texts are numbered in name order, so none can be added after the fact.
-    if found.classes_sampled and found.label and found.features[found.label].type == "bytes":
-        found = surveyed(collection, None, ignoring)
-    if found.survey and found.survey.clashes:
-        raise DataError(f"in {collection.root}, {found.survey.clashes[0]}. Re-shard the two kinds apart.")
-    return replace(found, survey=None)
 
 
 def _check_fit(first: Description, second: Description, refusal: str) -> None:

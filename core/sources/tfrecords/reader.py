@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -10,21 +11,22 @@ import pyarrow as pa
 from tfshard.core import storage
 from tfshard.core.base.errors import DataError
 from tfshard.core.base.features import Features
-from tfshard.core.base.hashing import Hashes
-from tfshard.core.dataset.chunks import Encoded
+from tfshard.core.base.hashing import Hashes, hash_text
+from tfshard.core.dataset.chunks import Encoded, Guesses, Uncut
 from tfshard.core.dataset.pieces import Piece
 from tfshard.core.dataset.rejects import reject_row
 from tfshard.core.dataset.tally import Tally
 from tfshard.core.index.classes import Classes
 from tfshard.core.reading.collection import RecordFile
 from tfshard.core.reading.parsing import NotAnExample, parse_typed, table_of, to_arrow
-from tfshard.core.reading.portions import RUN_BYTES, RecordRun
+from tfshard.core.reading.portions import RUN_BYTES, RecordRun, guess_runs, record_runs
 from tfshard.core.reading.recounting import recount
 from tfshard.core.reading.stream import Fault, stream
 from tfshard.core.reading.survey import Survey
 from tfshard.core.records.batch import Ref, Reject
 from tfshard.core.records.blocks import Codec
 from tfshard.core.records.framing import Framed
+from tfshard.core.sources.range_source import is_read_whole
 from tfshard.core.sources.tfrecords.dividing import Divider
 from tfshard.core.storage import File
 
@@ -122,6 +124,30 @@ class RecordReader:
         splits = self.divider(records, table, split, file.path)
         tally.labels = recount(table, self.label, self.classes, splits)
         return Encoded(records, splits, tally)
+
+
+def file_ref(key: str, detail: Streamed, source_size: int, *, whole: bool) -> Ref:
+    """One that a worker is to cut, unless the file is small or must be read `whole`."""
+    file = detail.file
+    ref, plain = (
+        Ref(key, fingerprint_of(file, detail.split), file.size, file.path, detail),
+        file.compression == "none",
+    )
+    if whole or is_read_whole(file.size, not plain, source_size):
+        return ref
+    return ref.with_detail(Uncut(partial(_runs, ref), partial(guess_runs, file) if plain else None))
+
+
+def fingerprint_of(file: RecordFile, split: str | None) -> str:
+    return f"{hash_text(repr((file.size, file.stamp or (file.shard and file.shard.crc32c), split))):016x}"
+
+
+def _runs(whole: Ref, guesses: Guesses) -> Iterator[Ref]:
+    for run in record_runs(whole.detail.file, guesses):
+        # Part 0 is the whole file.
+        yield Ref(
+            whole.key, whole.fingerprint, run.share, whole.file, whole.detail._replace(run=run), run.start + 1
+        )
 
 
 def _lenient_table(records: Framed) -> pa.Table:

@@ -5,16 +5,12 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from copy import copy as shallow_copy
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
-from msgspec import structs
 
 from tfshard.core import storage
 from tfshard.core.base.errors import UsageError
-from tfshard.core.base.hashing import hash_text
-from tfshard.core.dataset.chunks import Guesses, Uncut
 from tfshard.core.dataset.manifest import META, Manifest
 from tfshard.core.dataset.pieces import PIECE_BYTES, shard_piece
 from tfshard.core.dataset.tally import Tally
@@ -22,17 +18,18 @@ from tfshard.core.index.flow import HASH
 from tfshard.core.index.listing import Listed, Listing
 from tfshard.core.index.splits import DEFAULT_SPLIT, Splitter
 from tfshard.core.reading.collection import RecordFile
+from tfshard.core.reading.description import Description
 from tfshard.core.reading.naming import named_like_records
-from tfshard.core.reading.portions import guess_runs, record_runs
 from tfshard.core.records.batch import Ref
 from tfshard.core.records.blocks import Codec
 from tfshard.core.sources.options import SPLIT_COLUMNS, SourceSettings
-from tfshard.core.sources.range_source import RangeIndex, Ranges, RangeSource, is_read_whole
-from tfshard.core.sources.source import Index, SourceInfo
+from tfshard.core.sources.range_source import RangeIndex, Ranges
+from tfshard.core.sources.source import Index, Source, SourceInfo
 from tfshard.core.sources.splitting import splitter_for
+from tfshard.core.sources.tfrecords.describing import described
 from tfshard.core.sources.tfrecords.dividing import Divider
-from tfshard.core.sources.tfrecords.merging import Part, find_parts, merge
-from tfshard.core.sources.tfrecords.reader import RecordReader, Streamed, Unpacked
+from tfshard.core.sources.tfrecords.merging import Part, find_parts, merge, size_of
+from tfshard.core.sources.tfrecords.reader import RecordReader, Streamed, Unpacked, file_ref, fingerprint_of
 
 _SIDECARS = (".json", ".pbtxt", ".txt", ".md", "")
 
@@ -50,6 +47,7 @@ class RecordSource(Ranges):
     def __init__(
         self,
         parts: Sequence[Part],
+        descriptions: Sequence[Description],
         settings: SourceSettings,
         *,
         by_blocks: bool = False,
@@ -57,9 +55,7 @@ class RecordSource(Ranges):
         pool: bool = False,
         salvage: bool = False,
     ) -> None:
-        if settings.steps:
-            raise UsageError("TFRecords are copied byte for byte, so a step cannot apply. Leave it out.")
-        merged = merge(parts, salvage)
+        merged = merge(parts, descriptions)
         self._parts, self._by_blocks, self._pool = parts, by_blocks and not salvage, pool
         self._divider = Divider(Splitter(settings.splits))
         self._copy = settings.compression if copy and not settings.splits.shuffle else None
@@ -73,7 +69,7 @@ class RecordSource(Ranges):
         )
         self.info = SourceInfo(
             "tfrecords",
-            sum(file.size for part in parts for file in part.collection.files),
+            size_of(parts),
             unit="record",
             label=merged.label,
             classes=merged.classes,
@@ -97,14 +93,7 @@ class RecordSource(Ranges):
                     continue
                 for file in files:
                     key = file.name if self._only_names else f"{number}/{file.name}"
-                    detail = Streamed(file, split, features)
-                    ref = Ref(key, _fingerprint(file, split), file.size, file.path, detail)
-                    plain = file.compression == "none"
-                    if self._salvage or is_read_whole(file.size, not plain, self.info.size):
-                        yield ref
-                    else:
-                        guess = partial(guess_runs, file) if plain else None
-                        yield ref.with_detail(Uncut(partial(_runs, ref), guess))
+                    yield file_ref(key, Streamed(file, split, features), self.info.size, whole=self._salvage)
 
     def _split(self, part: Part, found: str) -> str | None:
         return part.split or (None if self._pool else found)
@@ -125,7 +114,7 @@ class RecordSource(Ranges):
                 detail = piece if copied else Unpacked(piece, codec, split)
                 yield Ref(
                     file.name,
-                    _fingerprint(file, split),
+                    fingerprint_of(file, split),
                     piece.data.length,
                     file.path,
                     detail,
@@ -156,23 +145,12 @@ class RecordSource(Ranges):
         return tally
 
 
-def _runs(whole: Ref, guesses: Guesses) -> Iterator[Ref]:
-    for run in record_runs(whole.detail.file, guesses):
-        # Part 0 is the whole file.
-        yield structs.replace(
-            whole, size=run.share, detail=whole.detail._replace(run=run), part=run.start + 1
-        )
-
-
-def _fingerprint(file: RecordFile, split: str | None) -> str:
-    return f"{hash_text(repr((file.size, file.stamp or (file.shard and file.shard.crc32c), split))):016x}"
-
-
-class TFRecords(RangeSource):
+class TFRecords(Source):
     """Lets convert and nightly take TFRecords."""
 
     formats = ("tfrecords",)
     description = "TFRecords, which are copied byte for byte"
+    salvage = False
 
     @classmethod
     def detect(cls, listings: Sequence[Listing], settings: SourceSettings) -> str | None:
@@ -188,7 +166,10 @@ class TFRecords(RangeSource):
         return SPLIT_COLUMNS
 
     def index(self, listed: Listed, hints: Sequence[Any] = ()) -> Index:
-        index: Any = super().index(listed, hints)
+        if self.settings.steps:
+            raise UsageError("TFRecords are copied byte for byte, so a step cannot apply. Leave it out.")
+        parts = listed.whole().map(self.parts_in)
+        index: Any = RangeIndex(parts.map(self.opened, described(parts, self.salvage)))
         if self.settings.splits.like:
             files = index.ranges.flow(RecordSource.files).spread()
             inputs = files.map(lambda each: (pa.table({HASH: keys}) for keys in each[0].keys_in(each[1])))
@@ -196,8 +177,11 @@ class TFRecords(RangeSource):
             return RangeIndex(index.ranges.map(RecordSource.with_splitter, splitter))
         return index
 
-    def open(self, listings: Sequence[Listing]) -> Ranges:
-        return RecordSource(find_parts(self.settings.sources, listings), self.settings)
+    def parts_in(self, listings: Sequence[Listing]) -> Sequence[Part]:
+        return find_parts(self.settings.sources, listings)
+
+    def opened(self, parts: Sequence[Part], descriptions: Sequence[Description]) -> Ranges:
+        return RecordSource(parts, descriptions, self.settings)
 
 
 class Resharded(TFRecords):
@@ -205,10 +189,13 @@ class Resharded(TFRecords):
 
     def __init__(self, settings: SourceSettings, parts: Sequence[Part] | None, **how: bool) -> None:
         self.format, self.settings, self._parts, self._how = "tfrecords", settings, parts, how
+        self.salvage = how["salvage"]
 
-    def open(self, listings: Sequence[Listing]) -> Ranges:
-        parts = self._parts or find_parts(self.settings.sources, listings)
-        source = RecordSource(parts, self.settings, by_blocks=True, **self._how)
+    def parts_in(self, listings: Sequence[Listing]) -> Sequence[Part]:
+        return self._parts or super().parts_in(listings)
+
+    def opened(self, parts: Sequence[Part], descriptions: Sequence[Description]) -> Ranges:
+        source = RecordSource(parts, descriptions, self.settings, by_blocks=True, **self._how)
         pooled = sorted({name for part in parts if not part.split for name in part.collection.splits})
         if self._how["pool"] and len(pooled) > 1:
             warning = f"the splits {', '.join(pooled)} were pooled and divided anew. To keep one, give it as NAME=PATH."
