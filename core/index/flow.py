@@ -4,7 +4,8 @@ A function given to one of them must pickle, as must every item, and may be call
 No result may depend on the order of the items, or on how they were batched.
 """
 
-from collections.abc import Callable, Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
@@ -68,6 +69,16 @@ class Summary(Protocol[T_co]):
 def joined(lists: list[list[T]]) -> list[T]:
     """For `Flow.summary`, where the items are known to be few."""
     return [item for each in lists for item in each]
+
+
+@contextlib.contextmanager
+def listening(listener: Callable[[str, int], None]) -> Iterator[None]:
+    """To what this thread reports."""
+    token = LISTENER.set(listener)
+    try:
+        yield
+    finally:
+        LISTENER.reset(token)
 
 
 def report(what: str, count: int) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import cloudpickle
 
-from tfshard.core.index.flow import LISTENER
+from tfshard.core.index.flow import listening
 from tfshard.core.index.spill import SpillFile
 
 Chain = tuple[tuple[Callable[..., Iterable[Any]], Sequence[Any]], ...]
@@ -57,11 +57,8 @@ class Share:
         )
 
     def do(self, task: Task) -> Any:
-        listening = LISTENER.set(self._report)
-        try:
+        with listening(self._report):
             return self._sink.take(self._until_stopped(through(self._chains[task.chain], task.items())))
-        finally:
-            LISTENER.reset(listening)
 
     def finish(self) -> Any:
         return self._sink.finish()

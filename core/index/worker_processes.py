@@ -1,6 +1,7 @@
 """A process for each local worker, because Python's threads would take turns at the work on each input."""
 
 import pickle
+import signal
 import threading
 import traceback
 from collections import Counter
@@ -28,15 +29,20 @@ class WorkerProcesses:
         self._starter: ThreadPoolExecutor | None = None
         self._lock = threading.Lock()
 
-    def share(self, worker: int, stage: Stage, report: Report) -> "_RemoteShare":
-        with self._lock:
-            if fresh := worker not in self._children:
-                self._starter = self._starter or ThreadPoolExecutor(1)
-                descriptors = [spill.descriptor() for spill in self._spills]
-                self._children[worker] = self._starter.submit(Child, descriptors).result()
-            child, own = self._children[worker], self._spills[worker]
-        if fresh:
-            child.load(pickle.dumps(_Start(own.folder, own.descriptor())))
+    def share(self, worker: int, stage: Stage, report: Report) -> "_RemoteShare | None":
+        """None where no process can be started, as when Python is embedded in another program."""
+        descriptors = [spill.descriptor() for spill in self._spills]
+        try:
+            with self._lock:
+                if fresh := worker not in self._children:
+                    self._starter = self._starter or ThreadPoolExecutor(1)
+                    self._children[worker] = self._starter.submit(Child, descriptors).result()
+                child = self._children[worker]
+            if fresh:
+                child.load(pickle.dumps(_Start(self._spills[worker].folder, descriptors[worker])))
+        except (OSError, RuntimeError, DataError):
+            self.end(worker)
+            return None
         return _RemoteShare(child, stage, report)
 
     def kill(self) -> None:
@@ -103,6 +109,9 @@ class _Start:
 class _Server:
     def __init__(self, folder: str | None, descriptor: int) -> None:
         startup.own_process()
+        # These reach the whole process group. The job takes them as a request to stop, and ends its workers.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
         self._spill, self._progress = SpillFile(folder, descriptor), Counter[str]()
 
     def __call__(self, message: tuple[str, bytes]) -> tuple[Any, Exception | None, Counter[str]]:

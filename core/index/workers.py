@@ -1,11 +1,13 @@
 """The workers of one machine. They are threads, which get a process each once a source proves to be large."""
 
 import itertools
+import math
 import threading
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from tfshard.core.index.flow import listening
 from tfshard.core.index.spill import SpillFile
 from tfshard.core.index.stage import Share, Stage, Task
 from tfshard.core.index.worker_processes import WorkerProcesses
@@ -58,9 +60,12 @@ class Workers:
         threads = [threading.Thread(target=work, args=(share,), daemon=True) for share in others]
         for thread in threads:
             thread.start()
-        work(own)
-        for thread in threads:
-            thread.join()
+        try:
+            work(own)
+            for thread in threads:
+                thread.join()
+        finally:
+            stop.set()
         if errors:
             self.close()
             raise errors[0]
@@ -76,22 +81,19 @@ class Workers:
         numbered, lock, stopped = enumerate(tasks), threading.Lock(), stop or threading.Event()
 
         def share(worker: int) -> Iterator[tuple[float, Any]]:
-            own: dict[bool, Any] = {}
+            here, apart = Share(stage, self.spill, self._count, stopped), None
             while not stopped.is_set():
-                with lock:
+                with lock, listening(self._count):
                     number, task = next(numbered, (0, None))
                 if task is None:
-                    yield from ((float("inf"), each.finish()) for each in own.values())
+                    yield from ((math.inf, each.finish()) for each in (here, apart) if each)
                     if last:
                         self._processes.end(worker)
                     return
-                if (apart := self.use_processes) not in own:
-                    own[apart] = (
-                        self._processes.share(worker, stage, self._count)
-                        if apart
-                        else Share(stage, self.spill, self._count, stopped)
-                    )
-                yield number, own[apart].do(task)
+                if self.use_processes and not apart:
+                    apart = self._processes.share(worker, stage, self._count)
+                    self.may_use_processes &= apart is not None
+                yield number, (apart or here).do(task)
 
         return list(map(share, range(self.count)))
 

@@ -1,12 +1,20 @@
 """Jobs whose local workers have processes, against the same jobs on threads."""
 
 import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import pytest
 
 import tfshard
 from tests.contract import EXAMPLES
 from tests.golden import sources
+from tests.needs import need
+from tests.pictures import encoded, noise
 from tests.readback import dataset_bytes
 from tfshard.core.dataset.monitor import Monitor
 from tfshard.transforms import assembling
@@ -83,3 +91,30 @@ def test_a_killed_process_fails_the_job_and_the_same_call_finishes_it(
 def test_a_step_of_the_users_keeps_the_workers_in_this_process(folders, tmp_path, in_processes):
     data = tfshard.convert(folders, tmp_path / "out", workers=2, steps=[lambda record: record])
     assert (data.records, in_processes) == (37, [])
+
+
+@pytest.mark.parametrize("python", ["/no/such/python", "/bin/false"])
+def test_threads_do_the_work_where_no_process_can_start(python, folders, tmp_path, in_processes, monkeypatch):
+    monkeypatch.setattr(sys, "executable", python)
+    assert tfshard.convert(folders, tmp_path / "out", workers=2).records == 37
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_no_process_outlives_a_job_that_is_stopped(number, tmp_path):
+    need(sys.platform == "linux", "it looks for the processes in /proc")
+    (tmp_path / "in").mkdir()
+    first = sources.write(tmp_path / "first", encoded(noise()))
+    for at in range(40_000):
+        os.link(first, tmp_path / f"in/{at}.png")
+    command = [sys.executable, "-m", "tfshard", "convert", "in", "out", "--workers", "2"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, start_new_session=True) as job:
+        while not list(tmp_path.glob("out/**/*.done*")):
+            assert job.poll() is None
+            time.sleep(0.02)
+        children = [each.read_text() for each in Path(f"/proc/{job.pid}/task").glob("*/children")]
+        (os.kill if number == signal.SIGKILL else os.killpg)(job.pid, number)
+        # The workers have this pipe too, so it ends only when they have.
+        said = job.communicate(timeout=60)[1]
+    assert len("".join(children).split()) == 2
+    assert (job.returncode, b"Traceback" in said) == (-9 if number == signal.SIGKILL else 130, False)
