@@ -40,5 +40,6 @@ setup(
     package_dir=packages(),
     package_data={"": ["py.typed", "*.pyi", "*.pyx", "*.h", "*.css"]},
     include_package_data=False,
+    options={"build_ext": {"parallel": True}},
     ext_modules=cythonize(kernels(), build_dir="build/cython", language_level=3),
 )

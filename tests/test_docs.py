@@ -74,6 +74,7 @@ def test_links_lead_to_files_and_headings_that_exist(page):
             assert anchor in [re.sub(r"[^\w\- ]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
+@pytest.mark.slow
 def test_the_demo_runs(tmp_path):
     done = subprocess.run(
         [sys.executable, ROOT / "docs/examples/demo.py", tmp_path], capture_output=True, text=True

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import tfshard
@@ -10,6 +11,7 @@ import tfshard
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 
 
+@pytest.mark.slow
 def test_the_example_trains_and_its_loss_falls(tmp_path):
     runpy.run_path(EXAMPLES / "samples.py")["photos"](tmp_path, np.random.default_rng(0))
     tfshard.convert(tmp_path / "photos", tmp_path / "out", split="train=0.8,validation=0.2")

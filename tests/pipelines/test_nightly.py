@@ -111,10 +111,15 @@ def _new_records(folder, chosen):
     ("seed", "add", "lines"),
     [
         (0, _new_picture, ["shards = 3"]),
-        (1, _new_picture, ['steps = [{step = "resize", size = 40}]', "nightly.reshuffle_at = 0.15"]),
-        (2, _new_table, ['label = "label"', "shards = 2"]),
+        pytest.param(
+            1,
+            _new_picture,
+            ['steps = [{step = "resize", size = 40}]', "nightly.reshuffle_at = 0.15"],
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(2, _new_table, ['label = "label"', "shards = 2"], marks=pytest.mark.slow),
         (3, _new_table, ["shuffle = true", 'compression = "none"', "nightly.reshuffle_at = 0.3"]),
-        (4, _new_records, []),
+        pytest.param(4, _new_records, [], marks=pytest.mark.slow),
     ],
 )
 def test_after_any_changes_a_version_holds_what_a_fresh_conversion_would(nights, seed, add, lines):

@@ -196,6 +196,7 @@ def test_classes_that_the_sample_missed_keep_their_names(tmp_path, monkeypatch):
     assert tfshard.reshard(tmp_path / "in", tmp_path / "out").classes == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_every_public_collection_is_adopted(cli, shared_data, tmp_path):
     for folder in sorted(path for path in (shared_data / "tfrecords").iterdir() if path.is_dir()):
         source = tfshard.open(folder)
@@ -227,6 +228,7 @@ def test_bundles_that_run_twice_change_nothing(cli, rows, tmp_path):
     assert dataset_bytes(tmp_path / "once") == dataset_bytes(tmp_path / "twice")
 
 
+@pytest.mark.slow
 def test_a_clusters_workers_find_and_cut_large_sources(rows, tmp_path, planned_by_workers, monkeypatch):
     monkeypatch.setattr(range_source, "SPAN_BYTES", 200_000)
     monkeypatch.setattr(portions, "RUN_BYTES", 100_000)

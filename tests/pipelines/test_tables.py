@@ -134,6 +134,7 @@ def numbers(tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_a_shuffle_is_global_seeded_and_the_same_when_groups_do_not_fit_in_memory(
     numbers, tmp_path, monkeypatch
 ):

@@ -111,6 +111,7 @@ def test_beam_checks_what_follows_against_the_output_type():
         pipeline() | beam.Create([{"id": 1}]) | Preprocess() | beam.Map(count)
 
 
+@pytest.mark.slow
 def test_the_example_runs_under_a_plain_pipeline(photos, tmp_path):
     # With a network, Beam's default runner would download Prism.
     offline = ["unshare", "--map-root-user", "--net"]

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import tfshard
 from tests.foreign import encoded, flip_byte, numbered, objects, write
@@ -55,6 +56,7 @@ def test_a_dataset_is_counted_from_its_manifest_unless_a_shard_has_the_wrong_siz
     assert done.code == 1 and f"{shard.name} has 0 bytes" in done.err
 
 
+@pytest.mark.slow
 def test_one_file_for_each_image_is_one_split_and_a_wrong_label_map_is_pointed_out(cli, tmp_path):
     record = {"image/encoded": encoded(np.zeros((4, 4, 3), np.uint8))}
     sample = write(

@@ -36,6 +36,7 @@ def exit_code(redirection, *words, cwd=None):
         return subprocess.run(command, stdout=pipe, cwd=cwd, timeout=300).returncode
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("redirection", REDIRECTIONS.values(), ids=REDIRECTIONS)
 def test_a_job_finishes_whether_or_not_its_messages_are_read(tmp_path, redirection):
     sources.table(tmp_path / "rows.csv", range(30))
@@ -58,6 +59,7 @@ def test_a_result_that_could_not_be_saved_is_a_failure(tmp_path):
     assert (tmp_path / "said").read_text() == "error: standard output: No space left on device.\n"
 
 
+@pytest.mark.slow
 def test_a_program_with_no_stderr_converts(tmp_path):
     script = "import tfshard; tfshard.convert([{'n': 1}], 'out', [lambda record: print('x') or record])"
     subprocess.run(
@@ -76,6 +78,7 @@ def pictures_in_parquet(tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_a_parquet_file_of_images_ends_with_code_0_on_one_worker(command, pictures_in_parquet, tmp_path):
     codes = [
         command("convert", pictures_in_parquet, tmp_path / f"out{n}", "--workers", 1).code for n in range(4)

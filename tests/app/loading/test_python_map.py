@@ -90,6 +90,7 @@ def test_idle_workers_end_and_start_again_when_they_are_needed(numbers, monkeypa
     assert next(iter(dataset))["pid"][0] != pid
 
 
+@pytest.mark.slow
 def test_a_script_with_no_main_guard_trains_and_exits_in_mid_epoch(numbers, tmp_path):
     (tmp_path / "train.py").write_text(
         "import sys, tfshard\n"

@@ -146,6 +146,7 @@ def test_each_type_can_group_rows_or_is_refused_in_words(name):
         assert sum(map(len, converted(source, Recipe(), list(source.refs())))) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", ["parquet", "arrow", "parquet of images", "arrow of images", "parquet of boxes"]
 )
@@ -175,6 +176,7 @@ def test_a_file_of_every_type_gives_the_command_what_it_gives_a_program(command,
     check(tmp_path / "command", names)
 
 
+@pytest.mark.slow
 def test_nanoseconds_convert_where_pandas_is_not_installed(tmp_path):
     names = [name for name in CASES if "ns" in name or "nano" in name or "1970" in name]
     paths = [sources.picture(tmp_path / f"{at}.png", at).name for at in range(3)]

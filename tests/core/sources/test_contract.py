@@ -52,6 +52,7 @@ def test_groups_follow_another_dataset_and_a_stopped_job_resumes(format, leader,
     assert dataset_bytes(tmp_path / "out") == dataset_bytes(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_nights_keep_up_with_the_source_and_move_no_record(format, tmp_path):
     example, options = EXAMPLES[format], {"folds": 3, "output": tmp_path / "root"}
     recipe = sources.write(tmp_path / "nightly.toml", "")

@@ -293,6 +293,7 @@ def test_preprocess_runs_the_decoder_or_refuses():
         data.preprocess(path, decoder="mine.py:pillow")
 
 
+@pytest.mark.slow
 def test_workers_that_plan_give_the_same_bytes_with_an_object_of_a_script(planned_by_workers):
     class Scaled(tfshard.Decoder):
         files, version = ("*.SCAN",), "2"

@@ -61,6 +61,7 @@ def numbers(versions=None, bad=None):
     return Numbers()
 
 
+@pytest.mark.slow
 def test_partitions_groups_classes_and_rejects_come_with_no_more_code(planned_by_workers):
     options = {"split": "train=0.5,test=0.5", "max_rejected": 1}
     data = tfshard.convert(numbers(bad=7), "out", **options)

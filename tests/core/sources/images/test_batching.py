@@ -47,7 +47,7 @@ def test_the_footprint_is_the_most_that_the_steps_make_of_a_picture(picture, ste
 
 
 def test_every_picture_of_a_record_counts():
-    assert lengths({"image": PLAIN}) == [128, 72]
+    assert lengths({"image": PLAIN}) == [200]
     assert lengths({"image": PLAIN}, Resize(1024)) == [5] * 40
     assert lengths({"left": PLAIN, "right": PLAIN}, Resize(1024)) == [2] * 100
 
