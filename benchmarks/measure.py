@@ -93,7 +93,12 @@ def _sizes(pid: int) -> Iterator[tuple[int, int]]:
         for thread in os.listdir(f"/proc/{pid}/task"):
             with contextlib.suppress(OSError):
                 for child in Path(f"/proc/{pid}/task/{thread}/children").read_text().split():
-                    yield from _sizes(int(child))
+                    # Until it has started its own program, a child shows its parent's memory.
+                    if (
+                        Path(f"/proc/{child}/cmdline").read_bytes()
+                        != Path(f"/proc/{pid}/cmdline").read_bytes()
+                    ):
+                        yield from _sizes(int(child))
 
 
 def peer_python(name: str, *requirements: str) -> Path:

@@ -99,8 +99,7 @@ class Planner:
                 self.planned = planned(start_on(self._workers))
             if self.plan and self.plan.branches.get(0) and self.plan.branches[0].size >= MANY_BYTES:
                 self._workers.expect_much()
-            if self._workers.use_processes:
-                memory.release()
+            memory.release()
 
     @contextlib.contextmanager
     def _showing_progress(self) -> Iterator[None]:

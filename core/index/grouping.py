@@ -40,7 +40,7 @@ def segments(tables: Sequence[pa.Table], used_bits: int = 0) -> Iterator[tuple[i
         yield int(numbers[start]), sink.getvalue().to_pybytes()
 
 
-def table_in(segment: bytes | pa.Buffer) -> pa.Table:
+def table_in(segment: bytes) -> pa.Table:
     return pa.ipc.open_stream(segment).read_all()
 
 

@@ -24,9 +24,10 @@ class Spilled(NamedTuple):
     length: int
     size: int
 
-    def read(self) -> pa.Buffer:
-        data = os.pread(self.descriptor, self.length, self.start)
-        return pa.decompress(data, self.size, _CODEC, memory_pool=pa.system_memory_pool())
+    def read(self) -> bytes:
+        return pa.decompress(
+            os.pread(self.descriptor, self.length, self.start), self.size, _CODEC, asbytes=True
+        )
 
 
 class SpillFile:
@@ -62,7 +63,7 @@ class SpillFile:
                 return data
         return self.write(data)
 
-    def write(self, data: bytes | pa.Buffer) -> Spilled:
+    def write(self, data: bytes) -> Spilled:
         rest = memoryview(pa.compress(data, _CODEC, asbytes=True))
         with self._lock:
             spilled = Spilled(self.descriptor(), self._end, len(rest), len(data))

@@ -1,6 +1,7 @@
 """One pass over a flow on one machine, and a worker's share of it."""
 
 import functools
+import gc
 import pickle
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -58,7 +59,11 @@ class Share:
 
     def do(self, task: Task) -> Any:
         with listening(self._report):
-            return self._sink.take(self._until_stopped(through(self._chains[task.chain], task.items())))
+            result = self._sink.take(self._until_stopped(through(self._chains[task.chain], task.items())))
+        # The collector goes by the count of objects, and a few in a cycle can hold a whole batch.
+        if gc.isenabled():
+            gc.collect(0)
+        return result
 
     def finish(self) -> Any:
         return self._sink.finish()

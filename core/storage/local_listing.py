@@ -89,14 +89,14 @@ class Names(Partition):
         skipped = {identity(os.stat(path)) for path in self.skip if os.path.isdir(path)}
 
         @functools.lru_cache(64)
-        def line(folder: str) -> tuple[tuple[int, int], ...]:
-            above = line(folder.rpartition("/")[0]) if folder else ()
-            return identity(os.stat(os.path.join(self.root, folder))), *above
+        def identity_of(folder: str) -> tuple[int, int]:
+            return identity(os.stat(os.path.join(self.root, folder)))
 
         def enters(folder: str) -> bool:
             if not folder:
                 return True
-            own, *above = line(folder)
+            parts = folder.split("/")
+            *above, own = (identity_of("/".join(parts[:depth])) for depth in range(len(parts) + 1))
             return self.reaches(folder) and own not in skipped and own not in above
 
         return enters

@@ -26,6 +26,8 @@ from tfshard.core.storage import File
 RUN_BYTES = 4_000_000
 _SHORTEST_RUN = 256_000
 _LEAST_RUNS = 32
+# Each row costs some hundred bytes on its way, however short its line is.
+_MOST_LINES = 50_000
 _PROBE_BYTES = 64_000
 # Read beyond a run's target, to find the end of its last row without a second read.
 _SLACK = 16_000
@@ -197,7 +199,7 @@ def data_of(run: Run) -> Any:
 
 def _run_bytes(layout: Layout) -> int:
     size = layout.text.file.size * (4 if layout.text.compression else 1)
-    return min(max(size // _LEAST_RUNS, _SHORTEST_RUN), RUN_BYTES)
+    return min(max(min(size // _LEAST_RUNS, layout.text.line_bytes * _MOST_LINES), _SHORTEST_RUN), RUN_BYTES)
 
 
 def _longest_line(data: memoryview) -> int:

@@ -42,6 +42,7 @@ class TextFile:
     """Attributes:
     start: The length of its byte order mark, if it is UTF-8.
     guessed: Nothing but the look of its bytes says that this is the encoding.
+    line_bytes: The mean length of its first lines.
     """
 
     file: File
@@ -49,6 +50,7 @@ class TextFile:
     encoding: str
     start: int = 0
     guessed: bool = False
+    line_bytes: int = HEAD_BYTES
 
     @classmethod
     def open(cls, file: File, encoding: str | None) -> tuple["TextFile", bytes]:
@@ -64,7 +66,8 @@ class TextFile:
         guessed = not encoding
         encoding = encoding or _wide(head) or _narrow(file, head if compression else _sample(file, head))
         encoding = "utf-8" if encoding == "utf-8-sig" else encoding
-        opened = cls(file, compression, encoding, 3 * (marked == "utf-8"), guessed)
+        line_bytes = -(-len(head) // (head.count(b"\n") + 1))
+        opened = cls(file, compression, encoding, 3 * (marked == "utf-8"), guessed, line_bytes)
         return opened, next(as_utf8(iter([(head, 0)]), encoding))[0]
 
     @property
