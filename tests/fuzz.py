@@ -186,7 +186,7 @@ def jpegs(chance):
     import simplejpeg
 
     from tests.core.media.image.test_jpeg_walk import some_jpeg
-    from tfshard.core.media.image._jpeg_walk import is_flawless, reduce_into
+    from tfshard.core.media.image._jpeg_walk import is_flawless, plain_sizes, reduce_into
 
     sound = some_jpeg(chance.randrange(2**32))
     height, width, colours, _ = simplejpeg.decode_jpeg_header(sound)
@@ -200,6 +200,9 @@ def jpegs(chance):
         )
         flawless = is_flawless(data)
         assert flawless or not reduce_into(data, pixels, reduction, chance.random() < 0.5)
+        sizes = np.empty((1, 3), np.int64)
+        plain = plain_sizes(np.frombuffer(data, np.uint8), np.array([0, len(data)]), sizes)
+        assert plain == flawless or b"Exif" in data
         if flawless:
             reduce_into(data, pixels, reduction, chance.random() < 0.5)
             simplejpeg.decode_jpeg(data, strict=True)

@@ -89,8 +89,9 @@ def branch_of(
     info = contents.info
     identity = shaping and digest(shaping, info.format, dict(info.resolved), info.classes.id_of, ledger)
     labelling = labelling_of(info, recipe)
+    reader = contents.quick_reader or contents.reader
     return Branch(
-        Accounted(contents.reader, info.encoded) if ledger else contents.reader,
+        Accounted(reader, info.encoded) if ledger else reader,
         size,
         identity,
         segment_count(size) if info.shuffle_records else 0,

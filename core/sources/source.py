@@ -63,11 +63,15 @@ class SourceInfo:
 
 @dataclass(frozen=True)
 class Contents:
-    """`closing_steps` run after the user's own, and turn what the reader gave into features."""
+    """Attributes:
+    closing_steps: Run after the user's own, and turn what the reader gave into features.
+    quick_reader: For a job with no steps. It may give the same records as columns that need no closing step.
+    """
 
     info: SourceInfo
     reader: Reader
     closing_steps: tuple[Step, ...] = ()
+    quick_reader: Reader | None = None
 
 
 class Index(Protocol):

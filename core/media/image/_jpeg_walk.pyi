@@ -8,3 +8,6 @@ def is_flawless(data: bytes) -> bool:
 
 def reduce_into(data: bytes, pixels: NDArray[Any], reduction: int, portable: bool = False) -> bool:
     """Decodes a flawless JPEG at a quarter or an eighth of its size, and says whether it could."""
+
+def plain_sizes(data: NDArray[Any], offsets: NDArray[Any], sizes: NDArray[Any]) -> bool:
+    """Whether each file between two offsets is flawless and has no EXIF block. Fills in height, width and channels."""

@@ -1,12 +1,14 @@
-"""The quick ways through a plain JPEG: its header, a check, and a small picture. The last two release the GIL."""
+"""The quick ways through a plain JPEG: its header, checks, and a small picture. All but the first release the GIL."""
 
-from libc.stdint cimport uint8_t
+cimport cython
+from libc.stdint cimport int64_t, uint8_t
 
 cdef extern from "jpeg_walk.h" nogil:
     int jpeg_walk(
         const uint8_t *data, size_t size, uint8_t *pixels, size_t width, size_t height, unsigned channels,
         unsigned side, int portable,
     )
+    int jpeg_plain(const uint8_t *data, size_t size, int64_t *sizes)
 
 
 def frame_and_exif(bytes data not None):
@@ -63,3 +65,18 @@ def reduce_into(bytes data not None, uint8_t[:, :, ::1] pixels not None, int red
     with nogil:
         done = jpeg_walk(start, size, first, pixels.shape[1], pixels.shape[0], pixels.shape[2], side, portable)
     return done
+
+
+@cython.boundscheck(False)
+def plain_sizes(const uint8_t[::1] data, const int64_t[::1] offsets, int64_t[:, ::1] sizes):
+    cdef Py_ssize_t at = 0, count = sizes.shape[0]
+    cdef bint plain = True
+    if offsets.shape[0] != count + 1 or sizes.shape[1] != 3:
+        raise ValueError("each file needs an offset and three sizes")
+    with nogil:
+        while plain and at < count:
+            plain = 0 <= offsets[at] < offsets[at + 1] <= data.shape[0] and jpeg_plain(
+                &data[offsets[at]], offsets[at + 1] - offsets[at], &sizes[at, 0]
+            )
+            at += 1
+    return plain

@@ -34,7 +34,7 @@ typedef struct {
     const Table *tables[2][2]; /* DC and AC; NULL until this file defines one */
     const uint8_t *frame, *quantisers[4];
     unsigned components, interval, width, height;
-    int not_ycbcr;
+    int not_ycbcr, has_exif;
     unsigned across, down, blocks; /* an MCU's blocks: the first component's on each side, and all of them */
     struct {
         const Table *dc, *ac;
@@ -142,6 +142,9 @@ static int read_segment(Jpeg *jpeg, unsigned marker, const uint8_t *at, size_t l
     case 0xdd:
         if (length == 2) jpeg->interval = be16(at);
         return length == 2;
+    case 0xe1:
+        jpeg->has_exif |= length >= 4 && !memcmp(at, "Exif", 4);
+        return 1;
     case 0xee:
         jpeg->not_ycbcr |= length >= 12 && !memcmp(at, "Adobe", 5) && at[11] != 1;
         return 1;

@@ -147,4 +147,15 @@ static int jpeg_walk(const uint8_t *data, size_t size, uint8_t *pixels, size_t w
     return flawless;
 }
 
+/* Whether the file is flawless, and has no EXIF block that might turn it. Gives its height, width and channels. */
+static int jpeg_plain(const uint8_t *data, size_t size, int64_t *sizes) {
+    Jpeg jpeg = {0};
+    const uint8_t *scan = read_headers(&jpeg, data, data + size);
+    uint8_t *plain = scan && !jpeg.has_exif ? malloc(size + PADDING) : NULL;
+    int flawless = plain && read_scan(&jpeg, scan, data + size, plain, NULL, 0);
+    sizes[0] = jpeg.height, sizes[1] = jpeg.width, sizes[2] = jpeg.components;
+    free(plain);
+    return flawless;
+}
+
 #endif

@@ -21,6 +21,7 @@ from tfshard.core.sources.images import masks
 from tfshard.core.sources.images.batching import Footprint
 from tfshard.core.sources.images.names import has_readable_name
 from tfshard.core.sources.images.reader import ImageReader, Planned
+from tfshard.core.sources.images.small_jpegs import SmallJpegReader, stores_jpegs_as_they_are
 from tfshard.core.sources.item_source import RefMaker
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.selection import Installed
@@ -93,7 +94,9 @@ class ImageFindings:
         if info.decoded and steps:
             closing = OpenPictures(options, expected=bool(options.given())), *closing
         versions = tuple((each.name, each.version or each.identity) for each in installed.decoders)
-        return Contents(info, reader, closing), _Refs(label, classes, versions)
+        changed = steps or own or installed.decoders or settings.source.files or settings.source.classes
+        quick = SmallJpegReader(reader) if stores_jpegs_as_they_are(options) and not changed else None
+        return Contents(info, reader, closing, quick), _Refs(label, classes, versions)
 
 
 @dataclass(frozen=True)
