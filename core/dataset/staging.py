@@ -24,7 +24,7 @@ from tfshard.core.records.blocks import Block
 from tfshard.core.records.framing import Framed, crc32c
 
 # What one worker holds before it writes, however large a chunk's output is.
-_HELD_BYTES = 32_000_000
+_HELD_BYTES = 8_000_000
 
 
 class Place(NamedTuple):
@@ -88,7 +88,7 @@ class Stager:
         self._check(load, load.value.tally)
         self._hold(load, load.value)
         # Every group of a shuffle reads a part of every file, so fewer files mean far fewer reads.
-        if self._bytes >= _HELD_BYTES * (2 if chunk.segments else 1):
+        if self._bytes >= _HELD_BYTES * (8 if chunk.segments else 1):
             yield from self.flush()
 
     def flush(self) -> Iterator[Staged]:
