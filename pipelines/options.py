@@ -10,7 +10,7 @@ class Options(PipelineOptions):
 
     def view_as(self, cls: Any) -> Any:
         # A view shares its values with these options, so one of each kind will do.
-        views = vars(self).setdefault("_views", {})
+        views = self.__dict__.setdefault("_views", {})
         if cls not in views:
             views[cls] = super().view_as(cls)
         return views[cls]

@@ -208,7 +208,8 @@ def _batch(source: int, pattern: re.Pattern[str] | None, files: list[File]) -> F
 
 
 def _sampled(batch: FileBatch) -> list[dict[int, _Sample]]:
-    files, by_ending, rare = batch.files, defaultdict(list), defaultdict(list)
+    files, by_ending = batch.files, defaultdict(list)
+    rare: dict[str, list[File]] = defaultdict(list)
     for file in files:
         by_ending[file.name[file.name.rfind(".") :]].append(file)
     for ending, own in by_ending.items():

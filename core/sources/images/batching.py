@@ -20,7 +20,7 @@ BATCH_BYTES = 16 << 20
 BATCH_RECORDS = 512
 # What a user's own step makes of a picture is unknown until it has run, so room is left for this much.
 _OWN_STEP_BYTES = 1 << 20
-_MAY_BE_LARGE = np.ndarray | bytes | list
+_MAY_BE_LARGE = (np.ndarray, bytes, list)
 
 
 @dataclass(frozen=True)
