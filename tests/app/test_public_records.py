@@ -28,6 +28,7 @@ def length(dataset):
     return int(dataset.reduce(0, lambda count, _: count + 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", KNOWN)
 def test_it_counts_is_inspected_verifies_loads_and_its_code_runs(cli, shared_data, name):
     path = shared_data / name

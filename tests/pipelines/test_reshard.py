@@ -33,6 +33,7 @@ def check_class_counts(folder, label):
         assert split["class_counts"] == [found[number] for number in manifest["class_ids"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{"shards": 1}, {"shards": 11}, {"shard_size": "100kB"}, {"compression": "none"}]
 )
@@ -245,6 +246,7 @@ def test_a_clusters_workers_find_and_cut_large_sources(rows, tmp_path, planned_b
     assert found == [record["blob"] for record in records]
 
 
+@pytest.mark.slow
 def test_workers_share_the_search_for_a_text_labels_words(tmp_path, planned_by_workers, monkeypatch):
     monkeypatch.setattr(portions, "RUN_BYTES", 100_000)
     monkeypatch.setattr(description.surveyed, "__defaults__", (10_000, None))

@@ -63,6 +63,7 @@ def assert_equal(records, table):
         assert comparable(values) == comparable(flat("", row))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -119,6 +120,7 @@ def without_blanks(column):
     )
 
 
+@pytest.mark.slow
 def test_every_parquet_file_equals_pyarrows_reading(shared_data, tmp_path):
     files = sorted((shared_data / "tables/parquet").glob("*.parquet"))
     assert len(files) == 14
@@ -186,6 +188,7 @@ def test_exact_doubles_load_as_float64(tmp_path):
     assert batch["path"].numpy().tolist() == table["path"].to_pylist()
 
 
+@pytest.mark.slow
 def test_workers_that_cut_and_scan_files_apart_give_the_local_bytes(
     tmp_path, planned_by_workers, monkeypatch
 ):

@@ -69,6 +69,7 @@ def test_decoding_only_the_crop_of_a_jpeg_gives_the_crop_of_the_whole(photos):
     assert np.abs(part - whole).mean() < 0.5 < np.abs(part - images(photos.load(7, supervised=True))).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chosen", [*({name: value} for name, value in GEOMETRY.items()), GEOMETRY], ids=str)
 def test_boxes_masks_and_keypoints_follow_the_pixels(scenes, chosen):
     dataset = scenes.load(augment=Augment(**chosen), image_size=(60, 50), epochs=4, seed=0)

@@ -40,6 +40,7 @@ def test_keras_layers_run_in_training_mode(photos):
     assert (kept != flipped).all() and kept.any() and flipped.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "layer",
     [

@@ -60,6 +60,7 @@ def test_text_and_bytes_pass_whole_and_lists_may_vary(tmp_path):
     assert batch["blob"].tolist() == [b"\1\0\0\0"] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("function", "message"),
     [

@@ -23,6 +23,7 @@ CONTRASTS = """() => {
 }"""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["boxes", "rows"])
 @pytest.mark.parametrize("name", ["report.html", "preview.html"])
 def test_names_labels_and_cells_stay_text(cli, tmp_path, kind, name):

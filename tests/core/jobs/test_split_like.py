@@ -47,6 +47,7 @@ def warnings_of(data):
     return " ".join(json.loads(Path(data.path, "_meta/run.json").read_text())["warnings"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "second"), [("images", "table"), ("table", "images")])
 def test_images_and_a_table_agree(convert, first, second):
     options = {"split": SHARES, "group_by": "patient", "seed": 3}

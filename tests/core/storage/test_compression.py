@@ -114,6 +114,7 @@ def plain(request, tmp_path_factory):
     return path, converted(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "suffix", [each if each == "zip" else pytest.param(each, marks=pytest.mark.slow) for each in PACKERS]
 )

@@ -70,6 +70,7 @@ def check(record):
     assert pixels[int(y * pixels.shape[0]), int(x * pixels.shape[1])] > 190
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("frame", ["upright", "stored"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_a_painted_rectangle_stays_in_its_box_after_any_chain_of_steps(tmp_path, orientation, frame):

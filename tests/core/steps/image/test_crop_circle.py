@@ -15,6 +15,7 @@ def disc(x=210, y=150, radius=120, background=0):
     return Picture.from_array(np.where(inside[..., None], (200, 120, 60), background).astype(np.uint8))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hardship", HARDSHIPS)
 def test_a_known_disc_is_placed_within_one_percent(hardship):
     for seed in range(4):
