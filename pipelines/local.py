@@ -36,7 +36,7 @@ def local_pipeline(options: PipelineOptions, workers: int) -> beam.Pipeline:
 def run_here(job: Job, options: PipelineOptions, observer: Observer) -> None:
     assert isinstance(job.planned, Planned) and isinstance(job.planned.chunks, LocalFlow)
     plan = value_of(job.planned.plan)
-    with monitoring(plan) as monitor, quiet_beam():
+    with monitoring(plan, job.planned.chunks.workers) as monitor, quiet_beam():
         pipeline = local_pipeline(options, job.context.run.worker_count)
         build(pipeline, replace(job, context=replace(job.context, monitor=monitor.name)))
         # Beam runs in a thread of its own, so that this one can show progress and take Ctrl-C.
@@ -100,26 +100,16 @@ class _DiskWatch:
 
     def __init__(self, job: Job, observer: Observer) -> None:
         self._observer = observer
-        self._folder: str | None = None
-        context = job.context
-        if storage.is_local(context.scratch.staging):
-            self._folder = (
-                context.run.temp_dir
-                if context.run.temp_dir and storage.is_folder(context.run.temp_dir)
-                else context.output
-            )
-        if self._folder and storage.is_local(self._folder) and storage.is_folder(self._folder):
-            self._free = shutil.disk_usage(self._folder).free
-        else:
-            self._folder = None
-        # The shards are assembled beside the staged records, unless those are elsewhere.
-        self._copies = 1 if context.run.temp_dir else 2
+        scratch = job.context.scratch
+        folders = (each for each in (scratch.temp_dir, scratch.output) if each and os.path.isdir(each))
+        self._folder = next(folders, None) if storage.is_local(scratch.staging) else None
+        self._free = shutil.disk_usage(self._folder).free if self._folder else 0
 
     def check(self, done: int, left: int) -> None:
         if self._folder is None or done < max(_TELLING_SHARE * (done + left), 1):
             return
         folder, self._folder = self._folder, None
-        needed = (self._free - shutil.disk_usage(folder).free) * (done + left) / done * self._copies
+        needed = (self._free - shutil.disk_usage(folder).free) * (done + left) / done
         if needed > self._free:
             self._observer.warn(
                 f"the job looks set to need {size_text(needed)} in {folder}, where {size_text(self._free)} "

@@ -4,7 +4,7 @@ import contextlib
 import io
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.runners.runner import create_runner
@@ -12,7 +12,9 @@ from apache_beam.runners.runner import create_runner
 from tfshard.core.base.errors import DataError, TfshardError, UsageError, nearest
 from tfshard.core.base.run_options import RunOptions
 from tfshard.core.dataset.run_lock import RunLock
-from tfshard.core.jobs.job import Job
+from tfshard.core.index.local_flow import value_of
+from tfshard.core.jobs.job import Job, Planned
+from tfshard.core.jobs.staging_place import staged_here
 from tfshard.core.storage.lease import Holder
 from tfshard.pipelines import dataflow, portable
 from tfshard.pipelines.cluster import holder_has_ended, run_on_cluster
@@ -69,6 +71,11 @@ class Runner:
 
     def run(self, job: Job, lock: RunLock, observer: Observer) -> str | None:
         """None once the job is done; where to find it if it was only submitted."""
+        if self.in_process:
+            assert isinstance(job.planned, Planned)
+            job = replace(
+                job, context=staged_here(job.context, value_of(job.planned.plan).size, observer.note)
+            )
         scratch = job.context.scratch
         scratch.take()
         try:

@@ -20,6 +20,7 @@ from tfshard.core.index.flow import Summary
 from tfshard.core.jobs.job import Job, Planned, context_of
 from tfshard.core.jobs.planning import Survey
 from tfshard.core.jobs.recipe import Recipe
+from tfshard.core.jobs.staging_place import staged_here
 from tfshard.core.sources import python
 from tfshard.core.sources.source import Contents, Index
 from tfshard.core.storage.lease import Lease
@@ -100,6 +101,8 @@ def write(
         lock = stack.enter_context(locking(output, recipe, runner, observer))
         context = context_of(recipe, output)
         claim = claim_output(context, command)
+        if planner is None and runner.in_process:
+            context = staged_here(context, 0, observer.note)
         planner = planner or started(stack.enter_context(_spooling(recipe, context.scratch, lock, observer)))
         # The launcher of a cluster's job may be gone by the time that the job ends.
         then = functools.partial(_release, lock.lease) if lock.lease and runner.detachable else None

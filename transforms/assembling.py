@@ -1,19 +1,17 @@
 """The end of every job: lay out, assemble, commit."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
 
-from tfshard.core.base.errors import DataError
-from tfshard.core.dataset.assembly import assemble
 from tfshard.core.dataset.commit import Claim, commit
 from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.draft import Draft, Outline, draft
 from tfshard.core.dataset.manifest import Shard
-from tfshard.core.reading.collection import shard_file
-from tfshard.core.reading.verifying import verify_file
+from tfshard.core.index.stage import one_by_one
+from tfshard.core.jobs.shard_assembler import ShardAssembler
 from tfshard.transforms.base import JobFn, Spread, Together
 from tfshard.transforms.gathering import GatherStaged, parts_in
 
@@ -32,7 +30,7 @@ class AssembleShards(beam.PTransform):
     def __init__(self, context: JobContext, fixed: _Fixed | None = None, verify: bool = False) -> None:
         super().__init__()
         self._gather = GatherStaged(context)
-        self._lay_out, self._assemble = _LayOut(context, fixed), _Assemble(context, verify)
+        self._lay_out, self._assemble = _LayOut(context, fixed, verify), _Assemble(context, verify)
 
     def expand(self, staged: beam.PCollection) -> beam.PCollection:
         laid = (
@@ -43,30 +41,27 @@ class AssembleShards(beam.PTransform):
 
 
 class _LayOut(JobFn):
-    def __init__(self, context: JobContext, fixed: _Fixed | None) -> None:
+    def __init__(self, context: JobContext, fixed: _Fixed | None, verify: bool) -> None:
         super().__init__(context)
-        self._fixed = fixed
+        self._fixed, self._verify = fixed, verify
 
     def handle(self, element: Any) -> Iterator[Any]:
         outline, branches = self._fixed or (self.plan.outline, self.plan.assembled)
         made, plans = draft(*parts_in(element, branches), outline, self.context)
         yield beam.pvalue.TaggedOutput("draft", made)
-        yield from enumerate((plan, made.folder) for plan in plans)
+        shards = ((plan, made.folder) for plan in plans)
+        if monitor := self.monitor:
+            monitor.deal("shards", *one_by_one(partial(ShardAssembler, self.context, self._verify), shards))
+        yield from self.each_worker() if monitor else enumerate(shards)
 
 
 class _Assemble(JobFn):
     def __init__(self, context: JobContext, verify: bool) -> None:
         super().__init__(context)
-        self._verify = verify
+        self._assembler = ShardAssembler(context, verify)
 
-    def handle(self, element: Any) -> Iterator[Shard]:
-        plan, folder = element
-        shard = assemble(plan, folder, self.context)
-        assembled = replace(shard, path=self.context.scratch.signed(shard.path))
-        file = shard_file(folder, assembled, self.context.sharding.compression)
-        if self._verify and (problems := verify_file(file)):
-            raise DataError(f"{problems[0]} Nothing was published. Delete {folder}, and run again.")
-        yield shard
+    def handle(self, element: Any) -> Iterable[Shard]:
+        return self.monitor.results("shards") if self.monitor else self._assembler.take(iter([element]))
 
 
 class CommitManifest(beam.PTransform):

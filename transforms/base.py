@@ -77,6 +77,10 @@ class JobFn(_Stateless):
     def plan(self) -> Plan:
         return monitor.plan if (monitor := self.monitor) else stored_plan(self.context)
 
+    def each_worker(self) -> Iterator[tuple[int, None]]:
+        """For `Spread`, to wake every worker of a local job."""
+        return ((worker, None) for worker in range(self.context.run.worker_count))
+
     def check_owner(self) -> None:
         self.context.scratch.check()
 

@@ -63,7 +63,7 @@ def _on_workers(planned: Planned, context: JobContext) -> dict[str, beam.PCollec
 
 class _EachWorker(JobFn):
     def handle(self, element: Any) -> Iterator[tuple[int, None]]:
-        return ((worker, None) for worker in range(self.context.run.worker_count))
+        return self.each_worker()
 
 
 class _TakeChunks(JobFn):
@@ -79,9 +79,8 @@ class ConvertInProcesses(beam.PTransform):
         super().__init__()
         assert isinstance(planned.chunks, LocalFlow) and context.monitor
         converter = partial(ChunkConverter, value_of(planned.plan), steps, context)
-        workers, self._context = planned.chunks.workers, context
-        shares = workers.shares(*planned.chunks.stage(converter), last=True)
-        monitor_named(context.monitor).offer("shares", iter(shares))
+        self._context = context
+        monitor_named(context.monitor).deal("conversion", *planned.chunks.stage(converter))
 
     def expand(self, begin: Any) -> beam.PCollection:
         workers = begin | beam.Impulse() | "Workers" >> beam.ParDo(_EachWorker(self._context)) | Spread()
@@ -91,10 +90,7 @@ class ConvertInProcesses(beam.PTransform):
 class _Convert(JobFn):
     def handle(self, element: Any) -> Iterator[Staged]:
         assert self.monitor
-        for share in self.monitor.take("shares"):
-            for _, parts in share:
-                self.monitor.check()
-                yield from (self.counted(part, reused=reused) for part, reused in parts or ())
+        return (self.counted(part, reused=reused) for part, reused in self.monitor.results("conversion"))
 
 
 class _StoredChunks(JobFn):

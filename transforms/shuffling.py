@@ -1,6 +1,7 @@
 """Staged segments to staged blocks in shuffled order."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
@@ -8,7 +9,9 @@ import apache_beam as beam
 from tfshard.core.dataset import shuffle
 from tfshard.core.dataset.chunks import ChunkBatch
 from tfshard.core.dataset.context import JobContext
-from tfshard.core.dataset.staging import Staged, already_staged
+from tfshard.core.dataset.staging import Staged
+from tfshard.core.index.stage import one_by_one
+from tfshard.core.jobs.group_sorter import GroupSorter, spans_of
 from tfshard.transforms.base import JobFn, Spread
 from tfshard.transforms.gathering import GatherStaged, parts_in
 from tfshard.transforms.stages import StageBlocks
@@ -47,16 +50,12 @@ class ShuffleRecords(beam.PTransform):
         )
         tasks = planned.tasks | Spread()
         if context.monitor:
-            done = tasks | beam.ParDo(_SortFromFiles(context)).with_outputs("staged", main="loads")
-            loads, reused = done.loads, [done.staged]
-            loads.element_type = ChunkBatch
+            done = tasks | beam.ParDo(_SortFromFiles(context))
         else:
             keyed = tasks | beam.ParDo(_SendSegments(context)).with_output_types(tuple[int, Any])
-            loads, reused = (
-                keyed | beam.GroupByKey() | beam.ParDo(_SortGroup(context)).with_output_types(ChunkBatch),
-                [],
-            )
-        return (planned.staged, loads | StageBlocks(context), *reused) | beam.Flatten()
+            loads = keyed | beam.GroupByKey() | beam.ParDo(_SortGroup(context)).with_output_types(ChunkBatch)
+            done = loads | StageBlocks(context)
+        return (planned.staged, done) | beam.Flatten()
 
 
 class _PlanGroups(JobFn):
@@ -69,9 +68,9 @@ class _PlanGroups(JobFn):
         tally, groupings = shuffle.plan_groups(parts, branches, self.context)
         yield beam.pvalue.TaggedOutput("staged", tally)
         if monitor := self.monitor:
-            readers = ((grouping, shuffle.SegmentFiles(pieces)) for grouping, pieces in groupings)
-            monitor.offer("groups", ((g, files, *span) for g, files in readers for span in g.spans()))
-            yield from ((worker, None) for worker in range(self.context.run.worker_count))
+            sorter = partial(GroupSorter, groupings, self.context)
+            monitor.deal("groups", *one_by_one(sorter, spans_of(groupings)))
+            yield from self.each_worker()
         else:
             # A task with no piece announces its grouping's groups, so that an empty one is still seen.
             yield from enumerate(
@@ -82,15 +81,7 @@ class _PlanGroups(JobFn):
 class _SortFromFiles(JobFn):
     def handle(self, element: Any) -> Iterator[Any]:
         assert self.monitor
-        for grouping, files, span, groups in self.monitor.take("groups"):
-            earlier = [already_staged(self.context, grouping.chunk(group)) for group in groups]
-            if all(earlier):
-                yield from (
-                    beam.pvalue.TaggedOutput("staged", part) for parts in earlier for part in parts or ()
-                )
-                continue
-            for group, blocks in shuffle.local_groups(grouping, files, span, groups, self.context):
-                yield from shuffle.sorted_loads(grouping, group, blocks, self.context)
+        return self.monitor.results("groups")
 
 
 class _SendSegments(JobFn):

@@ -17,7 +17,11 @@ class RunOptions(Settings):
         None, "Workers of a local run.", metavar="N", minimum=1, unset="all cores", recorded=False
     )
     temp_dir: str | None = option(
-        None, "Where records are staged.", metavar="DIR", unset="inside the output", recorded=False
+        None,
+        "Where records are staged.",
+        metavar="DIR",
+        unset="inside the output, or in the cache folder if one machine writes to a bucket",
+        recorded=False,
     )
     overwrite: bool = option(False, "Replace the dataset that is in the output folder.", recorded=False)
     lock_timeout: float = option(

@@ -3,13 +3,12 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from tfshard.core.base.hashing import hash_text
 from tfshard.core.dataset.options import DEFAULT_SHARD_SIZE, ShardOptions
-from tfshard.core.dataset.pieces import Piece
+from tfshard.core.dataset.pieces import Piece, Take
 from tfshard.core.dataset.staging import Place
 
 Unit = list[Piece]
@@ -19,14 +18,6 @@ Unit = list[Piece]
 _FEW_UNITS = 256
 _MOST_SMALL_UNITS = 2048
 _USUAL_ORDER = {"train": 0, "val": 2, "valid": 2, "validation": 2, "eval": 2, "test": 3}
-
-
-class Take(NamedTuple):
-    """The records from `start` to `stop` of a piece."""
-
-    piece: Piece
-    start: int
-    stop: int
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from typing import Any
 
 from tfshard.core.dataset.plan import Plan
 from tfshard.core.dataset.staging import Staged
+from tfshard.core.index.stage import Stage, Task
+from tfshard.core.index.workers import Workers
 
 _monitors: dict[str, "Monitor"] = {}
 
@@ -22,8 +24,9 @@ class Stopped(Exception):
 class Monitor:
     """`done` is the share of the source's size that is staged, and `reused` that which took no work."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    def __init__(self, plan: Plan, workers: Workers) -> None:
+        self.plan, self._workers = plan, workers
+        self._stop = threading.Event()
         self.name = uuid.uuid4().hex
         self.error: BaseException | None = None
         self.done = self.reused = self.records = 0
@@ -33,6 +36,7 @@ class Monitor:
     def fail(self, error: BaseException) -> None:
         with self._lock:
             self.error = self.error or error
+        self._stop.set()
 
     def check(self) -> None:
         if self.error:
@@ -60,10 +64,21 @@ class Monitor:
                 return
             yield item
 
+    def deal(self, feed: str, stage: Stage, tasks: Iterator[Task]) -> None:
+        """Offers tasks that the workers do in their processes, if they have any."""
+        self.offer(feed, iter(self._workers.shares(stage, tasks, self._stop)))
+
+    def results(self, feed: str) -> Iterator[Any]:
+        """Does this worker's share of what was dealt. Each task gives a list."""
+        for share in self.take(feed):
+            for _, made in share:
+                self.check()
+                yield from made or ()
+
 
 @contextlib.contextmanager
-def monitoring(plan: Plan) -> Iterator[Monitor]:
-    monitor = Monitor(plan)
+def monitoring(plan: Plan, workers: Workers) -> Iterator[Monitor]:
+    monitor = Monitor(plan, workers)
     _monitors[monitor.name] = monitor
     try:
         yield monitor

@@ -64,8 +64,11 @@ class Piece:
         return index
 
     def read_blocks(self, index: BlockIndex, compression: Compression) -> list[Block]:
+        return self.blocks_in(self.data.read(), index, compression)
+
+    def blocks_in(self, content: bytes, index: BlockIndex, compression: Compression) -> list[Block]:
         """Its blocks, each checked against its entry in `index`."""
-        data = memoryview(self.data.read())
+        data = memoryview(content)
         blocks = []
         for start, (size, raw_bytes, records, crc) in zip(
             index.byte_starts[:-1].tolist(), index.entries.tolist(), strict=True
@@ -119,6 +122,18 @@ class Piece:
         cuts = np.searchsorted(ends, ends[-1] * np.arange(1, count) / count) + 1
         for start, stop in itertools.pairwise(sorted({0, *cuts.tolist(), len(index)})):
             yield self.part(index, start, stop)[0]
+
+
+class Take(NamedTuple):
+    """The records from `start` to `stop` of a piece."""
+
+    piece: Piece
+    start: int
+    stop: int
+
+    @property
+    def is_whole(self) -> bool:
+        return self.stop - self.start == self.piece.records
 
 
 def shard_piece(folder: str, split: str, shard: Shard, *, with_ledger: bool) -> tuple[Piece, BlockIndex]:

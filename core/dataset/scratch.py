@@ -97,6 +97,13 @@ class Scratch:
     def staged(self, name: str) -> str:
         return storage.join(self.staging, self.signed(name))
 
+    def is_staged(self, path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        return folder == self.staging and self._is_signed(name)
+
+    def has_staged(self) -> bool:
+        return any(map(self._is_signed, storage.names_in(self.staging)))
+
     def aside(self, name: str) -> str:
         return storage.join(self.folder, self.signed(name))
 
@@ -104,9 +111,7 @@ class Scratch:
         """Makes this the run that may work here."""
         while True:
             content, marker = _read(self.output)
-            if marker and marker.owner == self.owner:
-                return
-            if marker and marker.owner != self.follows:
+            if marker and marker.owner not in (self.owner, self.follows):
                 raise self._superseded()
             marker = marker or Marker("tfshard-job", self.key)
             marker.owner = self.owner

@@ -1,9 +1,11 @@
 """Stages encoded batches in scratch files, and finds an earlier run's again.
 
-A staged file holds, for each split, blocks, their index entries and perhaps their ledger. It is named by
-its content. It is not synced: a rerun checks it before trusting it.
+Each split's blocks get a file of their own, which assembly can move or join whole. One more file has their index
+entries and perhaps their ledger. All are named by their content. They are not synced: a rerun checks them before
+trusting them.
 """
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -18,6 +20,7 @@ from tfshard.core.dataset import ledger, rejects, segments
 from tfshard.core.dataset.chunks import Chunk, ChunkBatch, Encoded
 from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.index import BlockIndex, entry_of
+from tfshard.core.dataset.moving import staged_bytes
 from tfshard.core.dataset.pieces import Piece, Span
 from tfshard.core.dataset.tally import RejectRow, Tally
 from tfshard.core.records.blocks import Block
@@ -25,6 +28,8 @@ from tfshard.core.records.framing import Framed, crc32c
 
 # What one worker holds before it writes, however large a chunk's output is.
 _HELD_BYTES = 8_000_000
+# Raised when staged files change their form, so that those of another release are not found.
+_NOTE_FORM = 2
 
 
 class Place(NamedTuple):
@@ -139,31 +144,27 @@ class Stager:
         chunk = self._chunk
         assert chunk is not None
         sections = {split: _sections(held, chunk.segments) for split, held in sorted(self._held.items())}
-        pieces, accounts = [], [each for each in self._tally.accounts if isinstance(each, bytes)]
-        self._tally.accounts = []
+        accounts = [each for each in self._tally.accounts if isinstance(each, bytes)]
         tails = [(split, tail.hex()) for split, (_, _, tail) in sections.items()]
-        name = digest(chunk.id, tails, list(map(crc32c, accounts)))
-        path = self._context.scratch.staged(f"{chunk.branch}-{chunk.number}-{self._start}-{name}")
-        if sections or accounts:
-            with storage.writing(path, sync=False) as stream:
-                end = 0
-                for split, (blocks, index, tail) in sections.items():
-                    stream.writelines([*(block.data for block in blocks), tail])
-                    records, size, _, raw_bytes = index.totals()
-                    after = Span(path, end + size, len(tail))
-                    entries, ids = (
-                        after.part(0, index.entries.nbytes),
-                        after.part(index.entries.nbytes, len(tail)),
-                    )
-                    data = Span(path, end, size)
-                    pieces.append(
-                        Piece(split, records, raw_bytes, data, entries, ids if ids.length else None)
-                    )
-                    end += size + len(tail)
-                for packed in accounts:
-                    stream.write(packed)
-                    self._tally.accounts.append(Span(path, end, len(packed)))
-                    end += len(packed)
+        content = digest(chunk.id, tails, list(map(crc32c, accounts)))
+        name, scratch = f"{chunk.branch}-{chunk.number}-{self._start}-{content}", self._context.scratch
+        small = [*(tail for _, _, tail in sections.values()), *accounts]
+        small_path = scratch.staged(f"{name}-index")
+        starts = itertools.accumulate(map(len, small), initial=0)
+        spans = [Span(small_path, start, len(each)) for start, each in zip(starts, small, strict=False)]
+        pieces, files = [], {small_path: small} if small else {}
+        for at, (split, (blocks, index, _)) in enumerate(sections.items()):
+            records, size, _, raw_bytes = index.totals()
+            data, tail, entries = (
+                Span(scratch.staged(f"{name}-{at}"), 0, size),
+                spans[at],
+                index.entries.nbytes,
+            )
+            ids = tail.part(entries, tail.length) if tail.length > entries else None
+            pieces.append(Piece(split, records, raw_bytes, data, tail.part(0, entries), ids))
+            files[data.path] = [block.data for block in blocks]
+        list(storage.concurrently(small_path, _write_file, files.items()))
+        self._tally.accounts = [*spans[len(sections) :]]
         place = Place(chunk.branch, chunk.number, self._start, self._stop, ends_chunk, chunk.last)
         staged = Staged(place, tuple(pieces), self._tally, chunk.size if ends_chunk else 0)
         self._parts.append(staged)
@@ -193,7 +194,7 @@ def already_staged(context: JobContext, chunk: Chunk) -> list[Staged] | None:
         # After a failure over rejects the user may have mended their cause, and no fingerprint shows it.
         if any(part.tally.rejects for part in parts) and rejects.have_failed_a_run(context.scratch):
             return None
-        return parts if all(_is_whole(piece) for part in parts for piece in part.pieces) else None
+        return parts if all(_is_whole(piece, context) for part in parts for piece in part.pieces) else None
     except (FileNotFoundError, DataError):
         return None
 
@@ -208,39 +209,45 @@ def _sections(held: _Held, segment_count: int) -> tuple[list[Block], BlockIndex,
     return blocks, index, index.entries.tobytes() + ids
 
 
-def _is_whole(piece: Piece) -> bool:
+def _write_file(file: tuple[str, list[bytes]]) -> None:
+    with storage.writing(file[0], sync=False) as stream:
+        stream.writelines(file[1])
+
+
+def _is_whole(piece: Piece, context: JobContext) -> bool:
     if not storage.is_local(piece.data.path):
-        return storage.stat(piece.data.path) is not None
+        return all(storage.stat(span.path) for span in (piece.data, piece.index))
     if piece.ledger:
         piece.read_ids()
-    return piece.read_index().totals()[2] == f"{crc32c(piece.data.read()):08x}"
+    return piece.read_index().totals()[2] == f"{crc32c(staged_bytes(piece.data, context)):08x}"
 
 
 def _note_path(context: JobContext, chunk_id: str) -> str:
-    return context.scratch.staged(f"{chunk_id}.done")
+    return context.scratch.staged(f"{digest(chunk_id, _NOTE_FORM)}.done")
 
 
 def _to_json(part: Staged) -> list[Any]:
     def spans(piece: Piece) -> Iterable[Any]:
-        return (span and span[1:] for span in (piece.data, piece.index, piece.ledger))
+        return (
+            span and (span.path.rpartition("/")[2], *span[1:])
+            for span in (piece.data, piece.index, piece.ledger)
+        )
 
-    pieces = [
-        [p.data.path.rpartition("/")[2], p.split, p.records, p.raw_bytes, *spans(p)] for p in part.pieces
-    ]
+    pieces = [[piece.split, piece.records, piece.raw_bytes, *spans(piece)] for piece in part.pieces]
     return [part.place, pieces, part.tally.to_json(), part.size]
 
 
 def _from_json(data: list[Any], chunk: Chunk, folder: str) -> Staged:
     """The chunk may have had another number then."""
+
+    def span(noted: list[Any]) -> Span:
+        return Span(storage.join(folder, noted[0]), *noted[1:])
+
     place, rows, tally, size = data
-    pieces = []
-    for name, split, records, raw_bytes, blocks, index, ids in rows:
-        path = storage.join(folder, name)
-        pieces.append(
-            Piece(
-                split, records, raw_bytes, Span(path, *blocks), Span(path, *index), ids and Span(path, *ids)
-            )
-        )
+    pieces = [
+        Piece(split, records, raw_bytes, span(blocks), span(index), ids and span(ids))
+        for split, records, raw_bytes, blocks, index, ids in rows
+    ]
     return Staged(
         Place(*place)._replace(chunk=chunk.number, last_chunk=chunk.last),
         tuple(pieces),

@@ -46,6 +46,11 @@ class Stage:
         return cloudpickle.dumps(Stage(self.chains, self.sink), pickle.HIGHEST_PROTOCOL)
 
 
+def one_by_one(sink: Callable[[], Sink], items: Iterable[Any]) -> tuple[Stage, Iterator[Task]]:
+    """A stage in which each item is a task, and goes straight to the sink."""
+    return Stage([()], lambda _: sink()), (Task(0, functools.partial(list, [item])) for item in items)
+
+
 class Share:
     """It leaves a task unfinished once `stopped` is set."""
 

@@ -72,23 +72,18 @@ class Workers:
         return [result for _, result in sorted(results, key=lambda each: each[0])]
 
     def shares(
-        self, stage: Stage, tasks: Iterator[Task], stop: threading.Event | None = None, *, last: bool = False
+        self, stage: Stage, tasks: Iterator[Task], stop: threading.Event
     ) -> list[Iterator[tuple[float, Any]]]:
-        """For each worker, the number and the result of whichever task is next each time that it is asked.
-
-        In the `last` stage, a process ends with its share, and frees its memory for the rest of the job.
-        """
-        numbered, lock, stopped = enumerate(tasks), threading.Lock(), stop or threading.Event()
+        """For each worker, the number and the result of whichever task is next each time that it is asked."""
+        numbered, lock = enumerate(tasks), threading.Lock()
 
         def share(worker: int) -> Iterator[tuple[float, Any]]:
-            here, apart = Share(stage, self.spill, self._count, stopped), None
-            while not stopped.is_set():
+            here, apart = Share(stage, self.spill, self._count, stop), None
+            while not stop.is_set():
                 with lock, listening(self._count):
                     number, task = next(numbered, (0, None))
                 if task is None:
                     yield from ((math.inf, each.finish()) for each in (here, apart) if each)
-                    if last:
-                        self._processes.end(worker)
                     return
                 if self.use_processes and not apart:
                     apart = self._processes.share(worker, stage, self._count)

@@ -9,7 +9,7 @@ import posixpath
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import BinaryIO, TypeVar
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.storage import lease, sampling
@@ -30,6 +30,9 @@ from tfshard.core.storage.streams import (
     read_inflated,
     read_listed,
 )
+
+if TYPE_CHECKING:
+    from tfshard.core.storage.buckets.assembling import Parts
 
 __all__ = [
     "Busy",
@@ -215,6 +218,25 @@ def copy(source: str, target: str) -> None:
         with open_file(source) as stream, writing(target) as output:
             while data := stream.read(8 << 20):
                 output.write(data)
+
+
+def least_part(target: str, sources: str, size: int) -> int | None:
+    """The fewest bytes that `assembling` can copy at a time from the folder `sources` to a file of about `size`.
+
+    None if it can copy none, as they are not in one bucket or the file would have too many parts.
+    """
+    if is_local(target):
+        return None
+    from tfshard.core.storage.buckets import assembling
+
+    return assembling.least_part(target, sources, size)
+
+
+def assembling(path: str, spare: Callable[[], str]) -> AbstractContextManager["Parts"]:
+    """A file in a bucket, into which the server can copy its own objects. `spare` names temporary ones."""
+    from tfshard.core.storage.buckets import assembling
+
+    return assembling.assembling(path, spare)
 
 
 def swap(path: str, expected: bytes | None, data: bytes | None) -> bool:

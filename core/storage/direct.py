@@ -15,13 +15,17 @@ _DIRECT = getattr(os, "O_DIRECT", 0)
 
 
 class DirectWriter(io.BufferedIOBase):
-    """Whole stretches go straight to the disk; what is left at `flush` ends the file, and goes the usual way."""
+    """Whole stretches go straight to the disk; what is left at `flush` ends the file, and goes the usual way.
+
+    Attributes:
+        passed_on: How many bytes the system has been given, which outlast this process.
+    """
 
     def __init__(self, file: io.FileIO) -> None:
         self._file = file
         # A mapping starts on a page, as direct writes must.
         self._buffer = memoryview(mmap.mmap(-1, _STRETCH))
-        self._filled = 0
+        self._filled = self.passed_on = 0
         self._direct = bool(_DIRECT)
 
     def writable(self) -> bool:
@@ -48,7 +52,8 @@ class DirectWriter(io.BufferedIOBase):
             try:
                 flags = fcntl.fcntl(self._file, fcntl.F_GETFL) & ~_DIRECT
                 fcntl.fcntl(self._file, fcntl.F_SETFL, flags | _DIRECT * self._direct)
-                rest = rest[self._file.write(rest) :]
+                written = self._file.write(rest)
+                rest, self.passed_on = rest[written:], self.passed_on + written
             except OSError as error:
                 # The file system has no direct writes, or a short write left the rest off a boundary.
                 if error.errno != errno.EINVAL or not self._direct:

@@ -93,11 +93,8 @@ class Disk:
     def writing(self, path: str, replace: bool, sync: bool) -> Iterator[BinaryIO]:
         with _aside(path) as partial:
             if sync:
-                with io.FileIO(partial, "wb") as file:
-                    direct = DirectWriter(file)
+                with _synced(partial) as direct:
                     yield cast(BinaryIO, direct)
-                    direct.flush()
-                    os.fsync(file.fileno())
             else:
                 with open(partial, "wb") as stream:
                     yield stream
@@ -164,6 +161,25 @@ class Disk:
 
 
 DISK = Disk()
+
+
+@contextlib.contextmanager
+def growing(partial: str, path: str) -> Iterator[DirectWriter]:
+    """Like `writing`, but until it is whole the file is `partial`, and a failure leaves it there."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with _named(path, partial), _synced(partial) as stream:
+        yield stream
+    os.replace(partial, path)
+    DISK.sync_folder(os.path.dirname(path))
+
+
+@contextlib.contextmanager
+def _synced(path: str) -> Iterator[DirectWriter]:
+    with io.FileIO(path, "wb") as file:
+        direct = DirectWriter(file)
+        yield direct
+        direct.flush()
+        os.fsync(file.fileno())
 
 
 def _read_whole(file: File) -> bytes:
@@ -236,7 +252,7 @@ def _opened_folder(folder: str) -> Iterator[int]:
 
 @contextlib.contextmanager
 def _aside(path: str) -> Iterator[str]:
-    """A hidden name beside `path`. A failure under it is reported as one of `path`."""
+    """A hidden name beside `path`."""
     folder = os.path.dirname(path)
     try:
         os.makedirs(folder, exist_ok=True)
@@ -245,13 +261,21 @@ def _aside(path: str) -> Iterator[str]:
         raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), folder) from None
     partial = os.path.join(folder, _partial_name(uuid.uuid4().hex))
     try:
-        yield partial
+        with _named(path, partial):
+            yield partial
+    finally:
+        DISK.remove(partial)
+
+
+@contextlib.contextmanager
+def _named(path: str, partial: str) -> Iterator[None]:
+    """Reports a failure under the name `partial` as one of `path`."""
+    try:
+        yield
     except OSError as error:
         if error.filename in (None, partial):
             error.filename = path
         raise
-    finally:
-        DISK.remove(partial)
 
 
 def _link_new(partial: str, path: str) -> None:

@@ -332,14 +332,14 @@ def test_a_damaged_version_is_never_carried_into_the_next(photos):
 def test_a_shard_that_does_not_read_back_is_not_published(photos, monkeypatch):
     from pathlib import Path
 
-    from tfshard.transforms import assembling
+    from tfshard.core.dataset import assembly
 
-    def spoiling(plan, folder, context, assemble=assembling.assemble):
+    def spoiling(plan, folder, context, assemble=assembly.assemble):
         shard = assemble(plan, folder, context)
         sources.flip_byte(Path(folder, context.scratch.signed(shard.path)), 3000)
         return shard
 
-    monkeypatch.setattr(assembling, "assemble", spoiling)
+    monkeypatch.setattr(assembly, "assemble", spoiling)
     sources.picture(photos.source / "ant/new.png", 1)
     assert "Nothing was published" in photos.run(code=1)["error"]
     assert tfshard.open(photos.root).records == 40

@@ -14,10 +14,9 @@ from tests.crashes.planting import harmed, plant
 from tests.readback import manifest_of, parse, payloads_in
 from tests.servers.transfer import contents, upload
 from tfshard.core import storage
-from tfshard.core.dataset import scratch
+from tfshard.core.dataset import assembly, scratch
 from tfshard.core.dataset.scratch import Scratch
 from tfshard.core.reading.indexes import spare_folder
-from tfshard.transforms import assembling
 
 
 @pytest.fixture
@@ -222,10 +221,8 @@ def test_the_cache_of_shards_replaces_only_its_own_copies(rows, bucket, tmp_path
 
 def while_assembling(monkeypatch, action):
     """Runs `action` once, when a job has staged all of its records."""
-    waiting, assemble = [action], assembling.assemble
-    monkeypatch.setattr(
-        assembling, "assemble", lambda *each: (waiting and waiting.pop()(), assemble(*each))[1]
-    )
+    waiting, assemble = [action], assembly.assemble
+    monkeypatch.setattr(assembly, "assemble", lambda *each: (waiting and waiting.pop()(), assemble(*each))[1])
 
 
 def test_a_second_job_in_a_bucket_is_refused_and_touches_nothing(command, rows, bucket, monkeypatch):

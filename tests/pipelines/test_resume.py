@@ -3,8 +3,7 @@ import pytest
 import tfshard
 from tests import sources
 from tests.readback import dataset_bytes, records_of
-from tfshard.core.dataset import staging
-from tfshard.transforms import assembling
+from tfshard.core.dataset import assembly, staging
 
 
 @pytest.fixture
@@ -21,7 +20,7 @@ def stopped(monkeypatch):
 
     def run(*arguments, **options):
         with monkeypatch.context() as patch, pytest.raises(tfshard.DataError, match="stopped"):
-            patch.setattr(assembling, "assemble", stop)
+            patch.setattr(assembly, "assemble", stop)
             tfshard.convert(*arguments, **options)
         staged, remember = [], staging.Stager._remember
         monkeypatch.setattr(
@@ -78,7 +77,7 @@ def test_an_added_file_voids_one_chunk(stopped, tmp_path, shuffle):
 def test_a_damaged_staged_file_is_made_again(stopped, photos, tmp_path):
     tfshard.convert(photos, tmp_path / "whole")
     staged = stopped(photos, tmp_path / "out")
-    sources.flip_byte(next((tmp_path / "out/_work/staged").glob("0-1-*")), 500)
+    sources.flip_byte(next((tmp_path / "out/_work/staged").glob("0-1-*-0.*")), 500)
     tfshard.convert(photos, tmp_path / "out")
     assert [chunk.number for chunk in staged] == [1]
     assert dataset_bytes(tmp_path / "out") == dataset_bytes(tmp_path / "whole")

@@ -60,7 +60,7 @@ def test_nights_in_processes_give_the_bytes_of_one_thread(folders, tmp_path, in_
 
 def test_what_processes_have_staged_is_used_again(folders, tmp_path, in_processes, monkeypatch, cli):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(assembling, "assemble", lambda *_: 1 / 0)
+        patch.setattr(assembling, "draft", lambda *_: 1 / 0)
         tfshard.convert(folders, tmp_path / "out", workers=2)
     done = cli("convert", folders, tmp_path / "out", "--workers", 2)
     assert (done.code, "which had done 100%" in done.err) == (0, True)

@@ -66,7 +66,7 @@ class Proxy:
     Attributes:
         rounds: The longest chain of requests in which each began after the one before had been
             answered. Times the latency, it is the least time that they can have taken.
-        downloaded: The bytes of all answers' bodies.
+        downloaded: The bytes of all answers' bodies, and `uploaded` those of the requests'.
     """
 
     def __init__(self, server_port):
@@ -78,7 +78,7 @@ class Proxy:
         self.fault = lambda request: None
         self.requests = []
         self.faults = []
-        self.rounds = self.downloaded = 0
+        self.rounds = self.downloaded = self.uploaded = 0
 
     def __enter__(self):
         started = threading.Event()
@@ -113,6 +113,7 @@ class Proxy:
         body = await _body(questions, head)
         request = Request(*head.decode().split(" ", 2))
         self.requests.append(request)
+        self.uploaded += len(body)
         place = self.rounds + 1
         if fault := self.fault(request):
             self.faults.append(fault)

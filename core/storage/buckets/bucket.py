@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import math
 import random
 import time
 import uuid
@@ -113,6 +114,25 @@ class Upload(ABC):
         """Frees the parts, with one attempt."""
 
 
+class Assembly(ABC):
+    """An object that is made of parts in the order that they are given, and that nobody sees before `publish`."""
+
+    @abstractmethod
+    def send(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def copy(self, key: str, span: range) -> None:
+        """From the same bucket. `span` ends with the object, and is all of it if the bucket has no `least_part`."""
+
+    @abstractmethod
+    def publish(self, checksum: int) -> None:
+        """`checksum` is the CRC32C of the whole, for a store that can compare it."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Frees whatever is left of the parts."""
+
+
 class Bucket(ABC):
     """Its methods retry. A missing object raises FileNotFoundError, an unmet condition FileExistsError."""
 
@@ -120,6 +140,9 @@ class Bucket(ABC):
     access_advice: str
     is_ordered = True
     """It lists keys in order, from any key on, and by any prefix."""
+    least_part = 0
+    """The least size of every part of an `Assembly` but the last."""
+    most_assembled = math.inf
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -164,6 +187,10 @@ class Bucket(ABC):
 
     @abstractmethod
     def begin(self, write: Write) -> Upload: ...
+
+    @abstractmethod
+    def assemble(self, write: Write, spare: Callable[[], str]) -> Assembly:
+        """`spare` gives the key for a temporary object."""
 
     @abstractmethod
     def copy(self, source: "Bucket", source_key: str, key: str) -> None:

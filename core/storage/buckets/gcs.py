@@ -4,7 +4,7 @@ import base64
 import contextlib
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -14,12 +14,13 @@ from tfshard.core.storage.buckets import bucket
 from tfshard.core.storage.buckets.bucket import ABSENT, NO_ANSWER, WRITER, Failure, Page, Piece, Stored, Write
 from tfshard.core.storage.buckets.transcoding import original
 from tfshard.core.storage.buckets.transport import Response, Transport
-from tfshard.core.storage.errors import changed
+from tfshard.core.storage.errors import StoreError, changed
 from tfshard.core.storage.spool import Spools
 
 _ENDPOINT = "https://storage.googleapis.com"
 _JSON = {"Content-Type": "application/json; charset=UTF-8"}
 _MORE_WANTED = 308
+_MOST_COMPOSED = 32
 _PART_BYTES = 8 << 20
 
 
@@ -134,6 +135,24 @@ class GcsBucket(bucket.Bucket):
         session = self._upload(write, "resumable", _JSON, _description(write)).headers["Location"]
         return _Upload(self, write.key, session)
 
+    def assemble(self, write: Write, spare: Callable[[], str]) -> bucket.Assembly:
+        return _Assembly(self, write, spare)
+
+    def compose(self, write: Write, keys: Sequence[str], checksum: int | None = None) -> None:
+        promised = {} if checksum is None else {"crc32c": _checksum(checksum)}
+        destination = {
+            "contentType": "application/octet-stream",
+            "metadata": {WRITER: write.writer},
+            **promised,
+        }
+        body = json.dumps({"destination": destination, "sourceObjects": [{"name": key} for key in keys]})
+        made = self._call(
+            write.key, "POST", f"{self._object(write.key)}/compose", _JSON, body.encode()
+        ).json()
+        if promised and made.get("crc32c") != promised["crc32c"]:
+            self.delete(write.key, None)
+            raise StoreError(f"{self.url(write.key)} does not match its checksum. Run the command again.")
+
     def copy(self, source: bucket.Bucket, source_key: str, key: str) -> None:
         assert isinstance(source, GcsBucket)
         url = f"{source._object(source_key)}/rewriteTo/b/{quote(self.name, safe='')}/o/{quote(key, safe='')}"
@@ -227,6 +246,45 @@ class _Upload(bucket.Upload):
                     raise Failure(NO_ANSWER, "only some of an upload arrived")
 
         self._bucket.retried(self._key, request)
+
+
+class _Assembly(bucket.Assembly):
+    """Composes whole objects, in as many rounds as their number takes."""
+
+    def __init__(self, owner: GcsBucket, write: Write, spare: Callable[[], str]) -> None:
+        self._bucket, self._write, self._spare = owner, write, spare
+        self._keys: list[str] = []
+        self._spares: list[str] = []
+
+    def send(self, data: bytes) -> None:
+        write = self._new_spare()
+        self._bucket.put(write, data)
+        self._keys.append(write.key)
+
+    def copy(self, key: str, span: range) -> None:
+        self._keys.append(key)
+
+    def publish(self, checksum: int) -> None:
+        keys = self._keys
+        while len(keys) > _MOST_COMPOSED:
+            groups = [keys[at : at + _MOST_COMPOSED] for at in range(0, len(keys), _MOST_COMPOSED)]
+            keys = list(ahead(self._composed, groups))
+        self._bucket.compose(self._write, keys, checksum)
+
+    def close(self) -> None:
+        # One that stays goes with the job's other temporary files.
+        with contextlib.suppress(FileNotFoundError, StoreError):
+            list(ahead(lambda key: self._bucket.delete(key, None), self._spares))
+
+    def _composed(self, keys: list[str]) -> str:
+        write = self._new_spare()
+        self._bucket.compose(write, keys)
+        return write.key
+
+    def _new_spare(self) -> Write:
+        key = self._spare()
+        self._spares.append(key)
+        return Write.new(key, None)
 
 
 def _query(**values: object) -> str:

@@ -3,7 +3,9 @@
 import base64
 import contextlib
 import hashlib
+import itertools
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import urllib3
@@ -35,6 +37,8 @@ _BROKEN_CONNECTION = (
 
 class S3Bucket(bucket.Bucket):
     scheme = "s3"
+    least_part = 5 << 20
+    most_assembled = least_part * (_MAX_PARTS - 1)
 
     def __init__(self, name: str, payer: str | None) -> None:
         super().__init__(name)
@@ -109,6 +113,9 @@ class S3Bucket(bucket.Bucket):
         checked = {"ChecksumAlgorithm": "CRC32"} if self.is_directory else {}
         begun = self.call("create_multipart_upload", write.key, Metadata={WRITER: write.writer}, **checked)
         return _Upload(self, write, begun["UploadId"])
+
+    def assemble(self, write: Write, spare: Callable[[], str]) -> "_Assembly":
+        return _Assembly(self.begin(write), self.name)
 
     def copy(self, source: bucket.Bucket, source_key: str, key: str) -> None:
         stored = source.stat(source_key)
@@ -220,6 +227,31 @@ class _Upload(bucket.Upload):
 
     def _call(self, operation: str, **arguments: Any) -> dict[str, Any]:
         return self._bucket.call(operation, self._write.key, UploadId=self._id, **arguments)
+
+
+class _Assembly(bucket.Assembly):
+    """A multipart upload, of which the server copies some parts."""
+
+    def __init__(self, upload: _Upload, name: str) -> None:
+        self._upload, self._name = upload, name
+        self._copies: list[tuple[int, range, dict[str, str]]] = []
+        self._numbers = itertools.count(1)
+        self._published = False
+
+    def send(self, data: bytes) -> None:
+        self._upload.send(next(self._numbers), 0, data)
+
+    def copy(self, key: str, span: range) -> None:
+        self._copies.append((next(self._numbers), span, {"Bucket": self._name, "Key": key}))
+
+    def publish(self, checksum: int) -> None:
+        list(ahead(lambda part: self._upload.copy(*part), self._copies, threads=16))
+        self._upload.complete()
+        self._published = True
+
+    def close(self) -> None:
+        if not self._published:
+            self._upload.abort()
 
 
 def _version(item: dict[str, Any]) -> str:

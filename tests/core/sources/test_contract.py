@@ -10,8 +10,7 @@ from tests.contract import EXAMPLES, FORMATS
 from tests.golden import sources
 from tests.golden.cases import digest
 from tests.readback import dataset_bytes
-from tfshard.core.dataset import staging
-from tfshard.transforms import assembling
+from tfshard.core.dataset import assembly, staging
 
 pytestmark = pytest.mark.parametrize("format", FORMATS)
 
@@ -45,7 +44,7 @@ def test_groups_follow_another_dataset_and_a_stopped_job_resumes(format, leader,
         raise tfshard.DataError("stopped")
 
     with monkeypatch.context() as patch, pytest.raises(tfshard.DataError, match="stopped"):
-        patch.setattr(assembling, "assemble", stop)
+        patch.setattr(assembly, "assemble", stop)
         tfshard.convert(source, tmp_path / "out", workers=1, **options)
     monkeypatch.setattr(staging.Stager, "add", stop)
     tfshard.convert(source, tmp_path / "out", workers=1, **options)
