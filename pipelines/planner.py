@@ -12,6 +12,7 @@ from tfshard.core.dataset.plan import Plan
 from tfshard.core.dataset.run_lock import RunLock
 from tfshard.core.index.flow import Summary
 from tfshard.core.index.local_flow import start_on, value_of
+from tfshard.core.jobs.chunk_converter import ChunkConverter
 from tfshard.core.jobs.job import Job, Planned
 from tfshard.core.jobs.planning import Start, Survey, workers_of
 from tfshard.core.jobs.recipe import Recipe
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from tfshard.pipelines.runner import Runner
 
 _POLL_SECONDS = 0.2
-# From this size on, even a few large images are enough work to be worth starting processes for.
+# From this size on, a source is enough work to be worth starting processes for.
 MANY_BYTES = 256_000_000
 
 
@@ -54,10 +55,16 @@ class Planner:
         with self._showing_progress():
             self._survey = survey(recipe, self._workers, on_cluster=on_cluster)
         self.format = self._survey.source.format
-        # Rows are converted by kernels that free the GIL, and installed decoders run in processes already.
-        if not isinstance(self._survey.source, ItemSource) or decoders.installed():
-            self._workers.may_use_processes = False
-            self.close()
+        self._of_items = isinstance(self._survey.source, ItemSource)
+        # Installed decoders run in processes already.
+        self._portable = self._workers.may_use_processes and not decoders.installed()
+        if not self._portable:
+            self._workers.keep_to_threads()
+        elif not self._of_items:
+            # For the passes that come before the plan, which --limit may keep short.
+            listed = None if recipe.source.limit else self._survey.listed
+            sample = value_of(listed.sample) if listed else ()
+            self._expect(sum(file.size for listing in sample for file in listing.files))
 
     @property
     def plan(self) -> Plan | None:
@@ -97,9 +104,16 @@ class Planner:
         if self._survey.listed:
             with self._showing_progress():
                 self.planned = planned(start_on(self._workers))
-            if self.plan and self.plan.branches.get(0) and self.plan.branches[0].size >= MANY_BYTES:
-                self._workers.expect_much()
+            self._expect(self.plan.size if self.plan else 0)
             memory.release()
+
+    def _expect(self, size: int) -> None:
+        """The kernels for rows free the GIL, so threads do for any number of rows that are not many bytes."""
+        if size >= MANY_BYTES:
+            self._workers.may_use_processes = self._portable
+            self._workers.expect_much([ChunkConverter.__module__])
+        elif not self._of_items:
+            self._workers.keep_to_threads()
 
     @contextlib.contextmanager
     def _showing_progress(self) -> Iterator[None]:

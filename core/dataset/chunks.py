@@ -136,15 +136,14 @@ def sections_of(refs: Iterable[Ref], size: int) -> Iterator[Section]:
     )
 
 
-def chunks_of(sections: Iterable[Section]) -> Iterator[RefChunk]:
-    """Cuts each file only when its turn has come."""
-    groups = itertools.chain((group for section in sections for group in section.chunks({})), [None])
-    for number, (group, following) in enumerate(itertools.pairwise(groups)):
+def numbered(groups: Iterable[list[Ref]]) -> Iterator[RefChunk]:
+    for number, (group, following) in enumerate(itertools.pairwise(itertools.chain(groups, [None]))):
         yield RefChunk(number, following is None, group or [])
 
 
 def chunks_in_order(refs: Iterable[Ref], size: int) -> Iterator[RefChunk]:
-    return chunks_of(sections_of(refs, size))
+    """Cuts each file only when its turn has come."""
+    return numbered(group for section in sections_of(refs, size) for group in section.chunks({}))
 
 
 def _groups(refs: Iterable[Ref], target: int) -> Iterator[list[Ref]]:

@@ -1,10 +1,13 @@
 """A process for each local worker, because Python's threads would take turns at the work on each input."""
 
+import contextlib
+import importlib
 import pickle
 import signal
 import threading
 import traceback
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -25,25 +28,40 @@ class WorkerProcesses:
     def __init__(self, count: int, shared: SpillFile) -> None:
         self._spills = [*(SpillFile(shared.folder) for _ in range(count)), shared]
         self._children: dict[int, Child] = {}
+        self._loading: set[int] = set()
         # A process dies with the thread that has started it, and a worker's thread ends with each stage.
         self._starter: ThreadPoolExecutor | None = None
         self._lock = threading.Lock()
 
     def share(self, worker: int, stage: Stage, report: Report) -> "_RemoteShare | None":
         """None where no process can be started, as when Python is embedded in another program."""
-        descriptors = [spill.descriptor() for spill in self._spills]
         try:
-            with self._lock:
-                if fresh := worker not in self._children:
-                    self._starter = self._starter or ThreadPoolExecutor(1)
-                    self._children[worker] = self._starter.submit(Child, descriptors).result()
-                child = self._children[worker]
-            if fresh:
-                child.load(pickle.dumps(_Start(self._spills[worker].folder, descriptors[worker])))
+            child = self._started(worker)
+            if worker in self._loading:
+                self._loading.remove(worker)
+                child.finish_loading()
         except (OSError, RuntimeError, DataError):
             self.end(worker)
             return None
         return _RemoteShare(child, stage, report)
+
+    def start(self, modules: Sequence[str]) -> None:
+        """Has them all import these modules now, while this process goes on."""
+        with contextlib.suppress(OSError, RuntimeError):
+            for worker in range(len(self._spills) - 1):
+                self._started(worker, modules)
+
+    def _started(self, worker: int, modules: Sequence[str] = ()) -> Child:
+        descriptors = [spill.descriptor() for spill in self._spills]
+        with self._lock:
+            if worker not in self._children:
+                self._starter = self._starter or ThreadPoolExecutor(1)
+                child = self._children[worker] = self._starter.submit(Child, descriptors).result()
+                child.begin_loading(
+                    pickle.dumps(_Start(self._spills[worker].folder, descriptors[worker], modules))
+                )
+                self._loading.add(worker)
+            return self._children[worker]
 
     def kill(self) -> None:
         """From any thread, to cut short the tasks that are under way."""
@@ -107,11 +125,13 @@ class _Start:
 
 
 class _Server:
-    def __init__(self, folder: str | None, descriptor: int) -> None:
+    def __init__(self, folder: str | None, descriptor: int, modules: Sequence[str]) -> None:
         startup.own_process()
         # These reach the whole process group. The job takes them as a request to stop, and ends its workers.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
+        for module in modules:
+            importlib.import_module(module)
         self._spill, self._progress = SpillFile(folder, descriptor), Counter[str]()
 
     def __call__(self, message: tuple[str, bytes]) -> tuple[Any, Exception | None, Counter[str]]:

@@ -4,7 +4,7 @@ import itertools
 import math
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tfshard.core.index.flow import listening
@@ -34,8 +34,15 @@ class Workers:
     def use_processes(self) -> bool:
         return self.may_use_processes and self._large
 
-    def expect_much(self) -> None:
+    def expect_much(self, modules: Sequence[str] = ()) -> None:
+        """Starts the processes, if there may be any, and has them import these modules."""
         self._large = True
+        if self.may_use_processes:
+            self._processes.start(modules)
+
+    def keep_to_threads(self) -> None:
+        self.may_use_processes = False
+        self.close()
 
     def close(self) -> None:
         """Ends the processes. What they have spilled stays, and later work starts new ones."""

@@ -2,20 +2,21 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
 from tfshard.core.base.hashing import hash_text
-from tfshard.core.dataset.chunks import Guesses, RefChunk, Section, chunks_of, sections_of
+from tfshard.core.dataset.chunks import Guesses, RefChunk, Section, numbered, sections_of
 from tfshard.core.dataset.ledger import ref_id
 from tfshard.core.index.chunks import chunk_bytes
 from tfshard.core.index.flow import HASH, Flow, Summary, joined
 from tfshard.core.index.items import ORIGIN
 from tfshard.core.index.local_flow import LocalFlow, LocalSummary, items_of
 from tfshard.core.records.batch import Ref
+from tfshard.core.sources.guessing import guessed_ahead
 from tfshard.core.sources.source import Contents, Index, Reader, SourceInfo
 from tfshard.core.steps.step import Step
 
@@ -76,8 +77,7 @@ class RangeIndex(Index):
             chosen = only.map(lambda rows: [rows.select(["id", "size"]).to_pylist()]).summary(joined)
             sections = self.ranges.flow(_chosen_sections, chosen)
         if isinstance(sections, LocalFlow):
-            # Threads convert a run while its bytes are still at hand, so the file is read once.
-            return self.ranges.flow(lambda _: chunks_of(items_of(sections)))
+            return self.ranges.flow(lambda _: numbered(cut.refs for cut in _local_cuts(sections)))
         cuts = cuts_of(sections, guessed(sections, self.guesses)).kept()
         counts = cuts.map(lambda cut: [Counter([cut.section])]).summary(_added)
         firsts = counts.map(lambda each: [0, *itertools.accumulate(each[at] for at in range(len(each)))])
@@ -110,14 +110,20 @@ def cuts_of(
 ) -> Flow[Cut]:
     """On a cluster each file is cut by a worker of its own, which has all of its cuts unless they are `spread`."""
     if isinstance(sections, LocalFlow):
-        lazily = LocalSummary(sections.workers, sections)
-        return lazily.flow(lambda flow: (cut for section in items_of(flow) for cut in cuts_in(section, {})))
+        return LocalSummary(sections.workers, sections).flow(_local_cuts)
     assert guesses
     cuts = sections.spread().map(cuts_in, guesses)
     return cuts.spread() if spread else cuts
 
 
-def cuts_in(section: Section, guesses: dict[str, Guesses]) -> Iterator[Cut]:
+def _local_cuts(sections: LocalFlow[Section]) -> Iterator[Cut]:
+    """Threads convert a run while its bytes are still at hand, so they read a file once and need no guesses."""
+    workers, items = sections.workers, items_of(sections)
+    pairs = guessed_ahead(items, workers.count) if workers.use_processes else ((each, {}) for each in items)
+    return (cut for section, guesses in pairs for cut in cuts_in(section, guesses))
+
+
+def cuts_in(section: Section, guesses: Mapping[str, Guesses]) -> Iterator[Cut]:
     return (Cut(section.number, part, refs) for part, refs in enumerate(section.chunks(guesses)))
 
 

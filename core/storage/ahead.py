@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 REQUESTS = 64
 """At 50 ms each they bring 1,280 objects a second."""
 
-_MAX_BYTES = 64 << 20
+MAX_BYTES = 64 << 20
 _MAX_WAITING = 1024
 
 
@@ -31,7 +31,7 @@ def ahead(
     try:
         for item in items:
             weight = size(item)
-            while waiting and (held + weight > _MAX_BYTES or len(waiting) >= _MAX_WAITING):
+            while waiting and (held + weight > MAX_BYTES or len(waiting) >= _MAX_WAITING):
                 held -= waiting[0][1]
                 yield waiting.popleft()[0].result()
             waiting.append((pool.submit(function, item), weight))

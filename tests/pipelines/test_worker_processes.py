@@ -17,6 +17,8 @@ from tests.needs import need
 from tests.pictures import encoded, noise
 from tests.readback import dataset_bytes
 from tfshard.core.dataset.monitor import Monitor
+from tfshard.core.sources import guessing
+from tfshard.pipelines import planner
 from tfshard.transforms import assembling
 
 OF_ITEMS = ["images", "image-table", "arrays", "coco", "voc", "yolo", "boxes"]
@@ -45,6 +47,53 @@ def test_processes_give_the_bytes_of_one_thread(format, tmp_path, in_processes):
     tfshard.convert(source, tmp_path / "processes", workers=2, **options)
     assert in_processes
     assert dataset_bytes(tmp_path / "processes") == dataset_bytes(tmp_path / "thread")
+
+
+@pytest.fixture
+def large_rows(monkeypatch, in_processes):
+    """Any table counts as large, and is looked through in several spans."""
+    monkeypatch.setattr(planner, "MANY_BYTES", 1)
+    monkeypatch.setattr(guessing, "SPAN_BYTES", 300_000)
+    return in_processes
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"shuffle": True, "shards": 3},
+        pytest.param({"label": "kind", "stratify": True, "folds": 2}, marks=pytest.mark.slow),
+        pytest.param({"limit": 70_000}, marks=pytest.mark.slow),
+    ],
+)
+def test_rows_in_processes_give_the_bytes_of_one_thread(options, tmp_path, large_rows):
+    for name, count in (("a", 60_000), ("b", 10), ("c", 40_000)):
+        rows = (f'{at},{"xyz"[at % 3]},"{name} line\n{at},x,more"\n' for at in range(count))
+        sources.write(tmp_path / f"in/{name}.csv", "id,kind,text\n" + "".join(rows))
+    tfshard.convert(tmp_path / "in", tmp_path / "thread", workers=1, **options)
+    assert not large_rows
+    tfshard.convert(tmp_path / "in", tmp_path / "processes", workers=2, **options)
+    assert large_rows
+    assert dataset_bytes(tmp_path / "processes") == dataset_bytes(tmp_path / "thread")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compression", ["gzip", "none"])
+@pytest.mark.parametrize("foreign", [False, True])
+def test_resharding_in_processes_gives_the_bytes_of_one_thread(compression, foreign, tmp_path, large_rows):
+    rows = sources.write(tmp_path / "rows.csv", "id\n" + "".join(f"{at}\n" for at in range(300_000)))
+    tfshard.convert(rows, tmp_path / "in", workers=1, compression=compression)
+    if foreign:
+        (tmp_path / "in/manifest.json").unlink()
+    for workers in (1, 2):
+        tfshard.reshard(tmp_path / "in", tmp_path / str(workers), workers=workers, shards=3)
+    assert large_rows
+    assert dataset_bytes(tmp_path / "2") == dataset_bytes(tmp_path / "1")
+
+
+def test_a_table_of_many_rows_and_few_bytes_starts_no_process(tmp_path, in_processes):
+    rows = sources.write(tmp_path / "rows.csv", "id,kind\n" + "1,a\n2,b\n" * 10_000)
+    assert tfshard.convert(rows, tmp_path / "out", label="kind", workers=2).records == 20_000
+    assert not in_processes
 
 
 def test_nights_in_processes_give_the_bytes_of_one_thread(folders, tmp_path, in_processes):

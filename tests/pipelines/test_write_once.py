@@ -141,7 +141,8 @@ def test_one_machine_uploads_each_byte_once(rows, bucket, proxy, tmp_path, cache
     def source():
         return ({"data": random.Random(at).randbytes(10_000)} for at in range(1200)) if stream else rows
 
-    size = size_of(tmp_path) + tfshard.convert(source(), tmp_path / "out", shards=2).bytes
+    tfshard.convert(source(), tmp_path / "out", shards=2)
+    size = size_of(tmp_path / "out")
     tfshard.convert(source(), bucket, shards=2)
     assert 1 <= proxy.uploaded / size < 1.05
     assert proxy.downloaded < size / 20

@@ -55,8 +55,17 @@ class Child:
             )
 
     def load(self, function: bytes) -> None:
+        self.begin_loading(function)
+        self.finish_loading()
+
+    def begin_loading(self, function: bytes) -> None:
+        # If it has died, that shows when its answer is awaited.
+        with contextlib.suppress(ConnectionError):
+            send(self._channel, function)
+
+    def finish_loading(self) -> None:
         try:
-            failure: Failure | Died | None = self._ask(function)
+            failure: Failure | Died | None = self._ask(None)
         except Died as died:
             failure = died
         if failure:
@@ -82,9 +91,10 @@ class Child:
             self._process.kill()
             self._process.wait()
 
-    def _ask(self, message: bytes) -> Any:
+    def _ask(self, message: bytes | None) -> Any:
         try:
-            send(self._channel, message)
+            if message is not None:
+                send(self._channel, message)
             answer = receive(self._channel)
         except (EOFError, ConnectionError):
             self.close()
