@@ -1,6 +1,7 @@
 """Generates the inputs of the table benchmarks, the same on every machine."""
 
 import io
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,12 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.parquet
 
 from benchmarks.measure import CACHE
 
 GIGABYTE = 1_000_000_000
 
 _ROWS = 100_000
+_ROW_BYTES = 250
 # From a few values to millions, as a click log's devices, sites and users are.
 _DISTINCT = np.geomspace(3, 10_000_000, 26).astype(int)
 _HEADER = ",".join(["label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27))]) + "\n"
@@ -39,12 +42,37 @@ def text_lines(size: int = GIGABYTE) -> Path:
     return _made(f"lines-{size}.txt", size, b"", lines)
 
 
+def json_lines(size: int = GIGABYTE) -> Path:
+    """The click log's rows as objects, which leave their empty cells out."""
+
+    def lines(random: np.random.Generator) -> bytes:
+        rows = _click_table(random).to_pylist()
+        filled = ({name: value for name, value in row.items() if value is not None} for row in rows)
+        return "".join(json.dumps(row) + "\n" for row in filled).encode()
+
+    return _made(f"clicks-{size}.jsonl", size, b"", lines)
+
+
+def parquet(size: int = GIGABYTE) -> Path:
+    """The rows of a click log of that size, in row groups of 100,000."""
+    path = CACHE / f"clicks-{size}.parquet"
+    if not path.exists():
+        random, left = np.random.default_rng(0), size // _ROW_BYTES
+        table = _click_table(random)
+        with pyarrow.parquet.ParquetWriter(path.with_suffix(".partial"), table.schema) as writer:
+            while left > 0:
+                writer.write_table(table[:left])
+                table, left = _click_table(random), left - len(table)
+        path.with_suffix(".partial").rename(path)
+    return path
+
+
 def repeated(source: Path, times: int, target: Path) -> Path:
-    """The click log's rows, several times over. No compressor's window reaches from one copy to the next."""
+    """The file's rows, several times over. No compressor's window reaches from one copy to the next."""
     with target.open("wb") as output:
         for copy in range(times):
             with source.open("rb") as stream:
-                stream.seek(len(_HEADER) if copy else 0)
+                stream.seek(len(_HEADER) if copy and source.suffix == ".csv" else 0)
                 while block := stream.read(1 << 24):
                     output.write(block)
     return target
@@ -69,7 +97,7 @@ def _zipf(random: np.random.Generator, distinct: int, count: int) -> np.ndarray:
     return ((distinct + 1) ** random.random(count)).astype(np.int64) - 1
 
 
-def _clicks(random: np.random.Generator) -> bytes:
+def _click_table(random: np.random.Generator) -> pa.Table:
     columns = [pa.array((random.random(_ROWS) < 0.25).astype(int))]
     for column in range(13):
         counts = random.lognormal(column % 5 + 0.5, 1.5, _ROWS).astype(int) - (column == 1)
@@ -80,7 +108,11 @@ def _clicks(random: np.random.Generator) -> bytes:
         columns.append(
             pa.array(digits, pa.string(), mask=random.random(_ROWS) < (0, 0, 0.03, 0, 0.4)[column % 5])
         )
+    return pa.table(columns, _HEADER.strip().split(","))
+
+
+def _clicks(random: np.random.Generator) -> bytes:
     output = io.BytesIO()
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-    pyarrow.csv.write_csv(pa.table(columns, _HEADER.strip().split(",")), output, options)
+    pyarrow.csv.write_csv(_click_table(random), output, options)
     return output.getvalue()

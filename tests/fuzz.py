@@ -131,6 +131,13 @@ def rows(chance):
     _parsers.JsonItems(chance.random() < 0.5).rewrite(data)
 
 
+def objects(chance):
+    from tests.core.sources.tables.test_flat_objects import check_against_python, some_lines
+
+    kinds, text = some_lines(chance)
+    check_against_python(damaged(chance, text), kinds)
+
+
 def buffers(chance):
     import numpy as np
 
@@ -253,7 +260,7 @@ def fuzz(folder, seconds, seed):
         sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])
     chance, cases = random.Random(seed), Counter()
-    for target in (rows, buffers, blocks, jpegs, resampling):
+    for target in (rows, objects, buffers, blocks, jpegs, resampling):
         end = time.process_time() + seconds / 5
         while time.process_time() < end:
             target(chance)

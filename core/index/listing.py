@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import astuple
 
 from tfshard.core import storage
 from tfshard.core.base.errors import UsageError
@@ -99,6 +100,16 @@ class FileBatch(NamedTuple):
     source: int
     files: list[File]
     hidden: Sequence[File] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Plain files pickle several times as fast as columns."""
+        if not self.files or set(map(type, self.files)) != {File}:
+            return FileBatch, tuple(self)
+        return _from_columns, (self.source, list(zip(*map(astuple, self.files), strict=True)), self.hidden)
+
+
+def _from_columns(source: int, columns: list[Any], hidden: Sequence[File]) -> FileBatch:
+    return FileBatch(source, list(map(File, *columns)), hidden)
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def converted(source: OpenSource, recipe: Recipe, refs: Sequence[Ref]) -> Iterat
 
 
 def applied(step: Step, batch: Batch) -> Batch:
-    return step.apply(batch) if len(batch) else batch
+    return step.apply(batch) if len(batch) and not batch.finished else batch
 
 
 def stepped(load: ChunkBatch[Any], step: Step) -> ChunkBatch[Any]:

@@ -94,6 +94,7 @@ class Batch:
         repairs: What was changed or tolerated, counted by a short fixed phrase.
         warnings: Whole sentences for the summary; equal ones are shown once.
         declared: Features whose `content`, `dtype` and `dims` the encoder cannot see in the values.
+        finished: Its reader has done the work of every step itself.
     """
 
     data: pa.Table | list[Record]
@@ -105,6 +106,7 @@ class Batch:
     repairs: Counter[str] = field(default_factory=Counter)
     warnings: frozenset[str] = frozenset()
     declared: Features = field(default_factory=dict)
+    finished: bool = False
 
     @classmethod
     def read(cls, data: pa.Table | list[Record], inputs: Inputs, rejects: Sequence[Reject] = ()) -> "Batch":

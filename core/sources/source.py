@@ -65,7 +65,7 @@ class SourceInfo:
 class Contents:
     """Attributes:
     closing_steps: Run after the user's own, and turn what the reader gave into features.
-    quick_reader: For a job with no steps. It may give the same records as columns that need no closing step.
+    quick_reader: It may give the records that `reader` and all the steps would, in a batch that is `finished`.
     """
 
     info: SourceInfo

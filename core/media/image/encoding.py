@@ -10,8 +10,6 @@ from tfshard.core.media.image.image_file import ImageFile
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.media.image.picture import Picture
 
-_LONGEST_JPEG_SIDE = 65500
-
 
 class Encoded(msgspec.Struct, gc=False):
     data: bytes
@@ -48,6 +46,6 @@ def encode_picture(picture: Picture, options: PictureOptions) -> Encoded:
 def _holds(name: str, pixels: Pixels) -> bool:
     if name == "jpeg":
         return (
-            pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3) and max(pixels.shape) <= _LONGEST_JPEG_SIDE
+            pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3) and max(pixels.shape) <= jpeg.LONGEST_SIDE
         )
     return name == "raw" or (pixels.dtype in (np.uint8, np.uint16) and pixels.shape[2] in (1, 3, 4))

@@ -10,6 +10,7 @@ from tfshard.core.media.image.header import DAMAGED, Header, exif_orientation
 
 SIGNATURE = b"\xff\xd8\xff"
 DEFAULT_QUALITY = 95
+LONGEST_SIDE = 65500
 
 _HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
 # libjpeg's warnings that mean lost pixels. It would paint them grey and carry on.

@@ -51,9 +51,13 @@ class StoredArray:
         data = self.stream.read(self.start, math.prod(self.shape) * self.dtype.itemsize)
         return np.frombuffer(data, self.dtype).reshape(self.shape, order=order)
 
+    def mapped(self) -> NDArray[Any]:
+        """Like `whole`, but this worker keeps it for the next call."""
+        return cursor(self, lambda _: True, lambda _: np.asarray(self.whole()))
+
     def rows(self, start: int, stop: int) -> NDArray[Any]:
         if self.mapped_at is not None or self.fortran:
-            return np.array(cursor(self, lambda _: True, lambda _: np.asarray(self.whole()))[start:stop])
+            return np.array(self.mapped()[start:stop])
         size = math.prod(self.shape[1:]) * self.dtype.itemsize
         data = self.stream.read(self.start + start * size, (stop - start) * size)
         return np.frombuffer(data, self.dtype).reshape(stop - start, *self.shape[1:])

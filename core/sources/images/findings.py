@@ -21,7 +21,7 @@ from tfshard.core.sources.images import masks
 from tfshard.core.sources.images.batching import Footprint
 from tfshard.core.sources.images.names import has_readable_name
 from tfshard.core.sources.images.reader import ImageReader, Planned
-from tfshard.core.sources.images.small_jpegs import SmallJpegReader, stores_jpegs_as_they_are
+from tfshard.core.sources.images.whole_chunks import WholeChunkReader, can_read_whole_chunks
 from tfshard.core.sources.item_source import RefMaker
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.selection import Installed
@@ -29,6 +29,7 @@ from tfshard.core.sources.source import Contents, SourceInfo
 from tfshard.core.steps.decoding import Decoding
 from tfshard.core.steps.extensions import Extension
 from tfshard.core.steps.image.chain import OpenPictures, StorePictures, label_feature
+from tfshard.core.steps.image.resize import Resize
 from tfshard.core.steps.step import Step
 from tfshard.core.steps.store_arrays import StoreArrays
 
@@ -94,8 +95,13 @@ class ImageFindings:
         if info.decoded and steps:
             closing = OpenPictures(options, expected=bool(options.given())), *closing
         versions = tuple((each.name, each.version or each.identity) for each in installed.decoders)
-        changed = steps or own or installed.decoders or settings.source.files or settings.source.classes
-        quick = SmallJpegReader(reader) if stores_jpegs_as_they_are(options) and not changed else None
+        changed = own or installed.decoders or settings.source.files or settings.source.classes
+        resize = next((step for step in steps if isinstance(step, Resize)), None)
+        quick = (
+            WholeChunkReader(reader, resize)
+            if can_read_whole_chunks(options, steps) and not changed
+            else None
+        )
         return Contents(info, reader, closing, quick), _Refs(label, classes, versions)
 
 

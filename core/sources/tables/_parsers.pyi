@@ -20,6 +20,11 @@ def parse(
     A column is its Arrow buffers and its counts of values and of markers; None if a cell is not of its kind.
     """
 
+def parse_flat_objects(
+    data: Any, names: list[bytes], kinds: list[int]
+) -> tuple[int, list[tuple[list[Any], int]]] | None:
+    """The count of lines, and each column's Arrow buffers and count of values. None as objects.h says."""
+
 def split_lines(data: Any, lone_cr: bool) -> tuple[NDArray[np.int32], NDArray[np.uint8], NDArray[np.bool_]]:
     """Offsets and text without the line ends, and which lines are UTF-8. The others are left empty."""
 

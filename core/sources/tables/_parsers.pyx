@@ -56,6 +56,13 @@ cdef extern from "columns.h" nogil:
     uint8_t *copy_cell(uint8_t *, const uint8_t *, Cell)
     bint parse_rows(Parser *)
 
+cdef extern from "objects.h" nogil:
+    ctypedef struct Field:
+        Column column
+        const uint8_t *name
+        int64_t name_size
+    int64_t parse_objects(const uint8_t *, const uint8_t *, Field *, int64_t)
+
 
 cdef class Memory:
     """Frees what malloc gave, once no Arrow buffer points to it."""
@@ -76,8 +83,8 @@ cdef Memory owning(void *start, Py_ssize_t size):
     return memory
 
 
-cdef void *allocate(list owners, Py_ssize_t size) except NULL:
-    cdef void *start = malloc(size if size else 1)
+cdef void *allocate(list owners, Py_ssize_t size, bint zeroed=False) except NULL:
+    cdef void *start = calloc(size if size else 1, 1) if zeroed else malloc(size if size else 1)
     if start == NULL:
         raise MemoryError
     owners.append(owning(start, size))
@@ -155,10 +162,7 @@ def parse(const uint8_t[::1] data, object dialect, object style, list kinds, int
     cdef int64_t[::1] numbers = lines
     parser.lines = &numbers[0]
     parser.cells = <Cell *>allocate(owners, (TILE * width + TILE + 1) * sizeof(Cell))
-    parser.columns = <Column *>calloc(width, sizeof(Column))
-    if parser.columns == NULL:
-        raise MemoryError
-    owners.append(owning(parser.columns, 0))
+    parser.columns = <Column *>allocate(owners, width * sizeof(Column), True)
     for c in range(width):
         column = &parser.columns[c]
         column.kind = kinds[c]
@@ -181,6 +185,30 @@ def parse(const uint8_t[::1] data, object dialect, object style, list kinds, int
     ]
     faults = [(parser.faults[c].line, parser.faults[c].cause, parser.faults[c].cells) for c in range(parser.fault_count)]
     return columns, lines[: parser.rows], faults, parser.blanks
+
+
+def parse_flat_objects(const uint8_t[::1] data, list names, list kinds):
+    cdef const uint8_t *text = start_of(data)
+    cdef int64_t width = len(kinds), size = data.shape[0], room, rows, c
+    cdef list owners = [], buffers = [[] for _ in kinds], padded = [name + b'"' + bytes(8) for name in names]
+    cdef Field *fields = <Field *>allocate(owners, width * sizeof(Field), True)
+    cdef Column *column
+    with nogil:
+        room = count_lines(text, size, False) + 1
+    for c in range(width):
+        fields[c].name, fields[c].name_size = <bytes>padded[c], len(names[c]) + 1
+        column = &fields[c].column
+        column.kind = kinds[c]
+        if column.kind not in (SKIP, EMPTY):
+            column.valid = <uint64_t *>allocate(buffers[c], (room // 64 + 1) * 8, True)
+            column.values = allocate(buffers[c], (room + 1) * (4 if column.kind == TEXT else 8), True)
+    with nogil:
+        rows = parse_objects(text, text + size, fields, width)
+    for c in range(width):
+        column = &fields[c].column
+        if column.kind in (TEXT, SKIP):
+            buffers[c].append(owning(column.text, column.text_size) if column.text else b"")
+    return None if rows < 0 else (rows, [(buffers[c], fields[c].column.present) for c in range(width)])
 
 
 def split_lines(const uint8_t[::1] data, bint lone_cr):

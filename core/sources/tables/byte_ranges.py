@@ -21,6 +21,7 @@ from tfshard.core.sources.tables import _parsers
 from tfshard.core.sources.tables.rows import Format, Run
 from tfshard.core.sources.tables.text_file import Blocks, TextFile
 from tfshard.core.storage import File
+from tfshard.core.storage.reader_cache import cursor
 
 # Long enough that the Python around a run costs little beside the kernels, which work without the GIL.
 RUN_BYTES = 4_000_000
@@ -107,7 +108,9 @@ class TextFormat(Format):
         return self.cut(layout, _run_bytes(layout), guesses)
 
     def guess(self, file: File, start: int, stop: int) -> Guesses:
-        layout, guesses = self.layout(file), {}
+        # Finding the layout holds the GIL for longer than guessing a span does.
+        kept = cursor((file, "layout"), lambda each: each[0] is self, lambda _: (self, self.layout(file)))
+        layout, guesses = kept[1], {}
         size = _run_bytes(layout)
         start, stop = (layout.skipped + -(-each // size) * size for each in (start, stop))
         # The rows before the span settle whether it begins inside a quoted cell.

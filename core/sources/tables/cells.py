@@ -17,6 +17,7 @@ SKIP, EMPTY, MARKER, BOOL, INT, FLOAT, CODE, TEXT = range(-1, 7)
 
 _KINDS = ("empty", "marker", "bool", "int", "float", "text", "text")
 NATIVE = {"empty": EMPTY, "bool": BOOL, "int": INT, "float": FLOAT}
+_TYPES = {BOOL: pa.int64(), INT: pa.int64(), FLOAT: pa.float64(), TEXT: pa.string()}
 MARKERS_READ = "cells such as NA or null read as missing numbers"
 
 
@@ -61,6 +62,14 @@ def read_as(texts: pa.Array, kind: Kind, style: Style) -> tuple[pa.Array, NDArra
     classes, raw = _parsers.read_cells(*buffers_of(texts), style, NATIVE[kind])
     values = raw.view(np.float64) if kind == "float" else raw.astype(bool) if kind == "bool" else raw
     return pa.array(values, mask=classes != NATIVE[kind]), classes
+
+
+def parsed_column(kind: int, count: int, buffers: Sequence[Any], present: int) -> pa.Array:
+    """From what a parser has filled."""
+    if kind == EMPTY:
+        return pa.nulls(count)
+    array = pa.Array.from_buffers(_TYPES[kind], count, list(map(pa.py_buffer, buffers)), count - present)
+    return array.cast(pa.bool_()) if kind == BOOL else array
 
 
 def without(texts: pa.Array, words: Sequence[str]) -> pa.Array:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfshard.core.base.errors import DataError
@@ -22,7 +21,6 @@ from tfshard.core.sources.tables.text_file import HEAD_BYTES, TextFile
 from tfshard.core.storage import File
 
 _EXCELS_HINT = re.compile(rb'"?sep=([\t -~])"?[\t;,]*(\r\n|\r|\n)')
-_TYPES = {cells.BOOL: pa.int64(), cells.INT: pa.int64(), cells.FLOAT: pa.float64(), cells.TEXT: pa.string()}
 _ROWS_FOR_STYLE = 300
 
 
@@ -142,14 +140,9 @@ def _parsed(data: Any, sheet: Sheet, native: list[int], line: int) -> tuple[Rows
     for name, kind, column in zip(sheet.top.names, native, columns, strict=False):
         if column is None:
             unfit.add(name)
-        elif kind == cells.EMPTY:
-            rows.columns[name] = pa.nulls(count)
         elif kind != cells.SKIP:
             buffers, present, marked = column
-            array = pa.Array.from_buffers(
-                _TYPES[kind], count, list(map(pa.py_buffer, buffers)), count - present
-            )
-            rows.columns[name] = array.cast(pa.bool_()) if kind == cells.BOOL else array
+            rows.columns[name] = cells.parsed_column(kind, count, buffers, present)
             markers += marked
     rows.repairs.update({"blank rows skipped": blanks, cells.MARKERS_READ: markers})
     return rows, unfit

@@ -1,11 +1,13 @@
 """JSON Lines, a JSON array of objects, or objects one after another.
 
-Arrow parses a run whose every line fits the kinds that are known. Any other run is read line by line.
+A run whose every line fits the kinds that are known is parsed at once: by a kernel if it is flat, or else by Arrow.
+Any other run is read line by line.
 """
 
 import json
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +17,7 @@ import pyarrow.json
 
 from tfshard.core.base.errors import DataError
 from tfshard.core.records.nested import true_at, whole
-from tfshard.core.sources.tables import _parsers
+from tfshard.core.sources.tables import _parsers, cells
 from tfshard.core.sources.tables.byte_ranges import Dialect, Layout, data_of
 from tfshard.core.sources.tables.column_types import (
     Kind,
@@ -30,6 +32,10 @@ from tfshard.core.sources.tables.lines import Lines, lines_of
 from tfshard.core.sources.tables.rows import Rows, Run, Wanted, Widening, shown
 from tfshard.core.sources.tables.text_file import Blocks, TextFile
 from tfshard.core.storage import File
+
+_FLAT = cells.NATIVE | {"text": cells.TEXT}
+# A name with one of these is not spelled in a file as it is.
+_ESCAPED = re.compile('["\\\\\0-\x1f\ud800-\udfff]')
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,11 @@ class JsonRows(Lines):
         return JsonRows(self.options, isinstance(run.layout, _Items))
 
     def read(self, run: Run, wanted: Wanted) -> Iterator[Rows]:
+        # Each way of parsing needs the bytes.
+        run = replace(run, data=data_of(run))
+        if flat := _flat_rows(run, wanted):
+            yield flat
+            return
         rows = lines_of(run)
         lines = rows.columns.pop("text")
         offsets, data = np.frombuffer(lines.buffers()[1], np.int32, len(lines) + 1), lines.buffers()[2]
@@ -105,6 +116,23 @@ def is_json_lines(head: bytes) -> bool:
         or lines[0].endswith(b"}")
         or (lines[0] != b"{" and lines[1].startswith(b'{"') and not lines[0].endswith((b"[", b",")))
     )
+
+
+def _flat_rows(run: Run, wanted: Wanted) -> Rows | None:
+    names = list(wanted.kinds)
+    kinds: list[Any] = [_FLAT.get(kind) if isinstance(kind, str) else None for kind in wanted.kinds.values()]
+    if not names or None in kinds or run.layout.dialect.lone_cr or _ESCAPED.search("".join(names)):
+        return None
+    kinds = [cells.SKIP if name in wanted.skipped else kind for name, kind in zip(names, kinds, strict=True)]
+    if not (parsed := _parsers.parse_flat_objects(data_of(run), [name.encode() for name in names], kinds)):
+        return None
+    count, filled = parsed
+    columns = {
+        name: cells.parsed_column(kind, count, *column)
+        for name, kind, column in zip(names, kinds, filled, strict=True)
+        if kind != cells.SKIP
+    }
+    return Rows(columns, np.arange(count) + run.number, warnings=run.layout.text.warnings)
 
 
 def _at_once(data: Any, rows: Rows, wanted: Wanted) -> bool:

@@ -38,15 +38,15 @@ class Resize(PictureStep):
             raise UsageError(f"resize cannot make images of more than {MAX_PIXELS:,} pixels.")
 
     def __call__(self, picture: Picture) -> Picture:
-        box, size = self._frame(picture.size)
+        box, size = self.frame(picture.size)
         if size.width * size.height > MAX_PIXELS:
             raise Rejected("too many pixels", f"resize would make it {size.width}x{size.height}")
         return picture.resampled(box, size)
 
     def sizes_after(self, size: Size) -> tuple[Size, ...]:
-        return (self._frame(size)[1],)
+        return (self.frame(size)[1],)
 
-    def _frame(self, source: Size) -> tuple[Box, Size]:
+    def frame(self, source: Size) -> tuple[Box, Size]:
         """The box of the source that becomes the result, and the result's size."""
         target = as_size(self.size)
         if self.mode == "stretch":

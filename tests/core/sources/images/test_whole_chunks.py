@@ -1,4 +1,4 @@
-"""The quick way through small JPEGs, against the way that every other image takes."""
+"""The quick way through small JPEGs and arrays, against the way that every other image takes."""
 
 import io
 import os
@@ -17,7 +17,7 @@ from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.media.image import jpeg
 from tfshard.core.media.image._jpeg_walk import plain_sizes
 from tfshard.core.sources.images import findings
-from tfshard.core.sources.images.small_jpegs import SmallJpegReader
+from tfshard.core.sources.images.whole_chunks import WholeChunkReader
 
 SOUND = encoded(noise(), "JPEG")
 
@@ -33,24 +33,42 @@ def quickly(folder, files, **options):
     """The refs of these files, and a reader for them."""
     save(folder, files)
     source = open_source(Recipe.of({"source": str(folder), **options}))
-    return list(source.refs()), SmallJpegReader(source.reader)
+    return list(source.refs()), WholeChunkReader(source.reader)
 
 
-@pytest.mark.parametrize("listed", [False, True])
-def test_the_records_and_the_manifest_are_the_same_either_way(listed, tmp_path, monkeypatch):
+def assert_same_either_way(source, count, tmp_path, monkeypatch, **options):
+    with monkeypatch.context() as patch:
+        patch.setattr(findings.ImageReader, "__call__", None)
+        tfshard.convert(source, tmp_path / "quick", folds=2, **options)
+    monkeypatch.setattr(findings, "can_read_whole_chunks", lambda *_: False)
+    tfshard.convert(source, tmp_path / "usual", folds=2, **options)
+    quick, usual = (manifest_of(tmp_path / name) for name in ("quick", "usual"))
+    assert payloads_of(tmp_path / "quick") == payloads_of(tmp_path / "usual")
+    assert (quick, quick["records"], rejects_of(tmp_path / "quick")) == (usual, count, [])
+
+
+@pytest.mark.parametrize(
+    ("listed", "resize"), [(False, None), (True, None), (False, "stretch"), (False, "fit"), (True, "pad")]
+)
+def test_the_records_and_the_manifest_are_the_same_either_way(listed, resize, tmp_path, monkeypatch):
     files = {f"{'ab'[seed % 2]}/{seed}.jpg": SOUND if listed else some_jpeg(seed) for seed in range(80)}
     save(source := tmp_path / "in", files)
     if listed:
         rows = (f"{name},{at % 3},{at / 4 if at % 5 else ''}\n" for at, name in enumerate(files))
         (source := source / "list.csv").write_text("image,label,weight\n" + "".join(rows))
-    with monkeypatch.context() as patch:
-        patch.setattr(findings.ImageReader, "__call__", None)
-        tfshard.convert(source, tmp_path / "quick", folds=2)
-    monkeypatch.setattr(findings, "stores_jpegs_as_they_are", lambda _: False)
-    tfshard.convert(source, tmp_path / "usual", folds=2)
-    quick, usual = (manifest_of(tmp_path / name) for name in ("quick", "usual"))
-    assert payloads_of(tmp_path / "quick") == payloads_of(tmp_path / "usual")
-    assert (quick, quick["records"], rejects_of(tmp_path / "quick")) == (usual, 80, [])
+    steps = [tfshard.Resize((31, 211), resize)] if resize else []
+    assert_same_either_way(source, 80, tmp_path, monkeypatch, steps=steps)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "order"),
+    [((8, 9, 3), "u1", "C"), ((8, 9), ">u2", "C"), ((3, 8, 9), "f4", "C"), ((8, 9, 1), "?", "F")],
+)
+def test_arrays_give_the_same_either_way(shape, dtype, order, tmp_path, monkeypatch):
+    images = np.random.default_rng(0).integers(3, size=(80, *shape)).astype(dtype, order)
+    labels = {"y_train": np.arange(50) % 3, "y_test": np.arange(30) % 3} if dtype != "f4" else {}
+    np.savez(tmp_path / "in.npz", x_train=images[:50].copy(order), x_test=images[50:].copy(order), **labels)
+    assert_same_either_way(tmp_path / "in.npz", 80, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize(
@@ -65,8 +83,10 @@ def test_the_records_and_the_manifest_are_the_same_either_way(listed, tmp_path, 
     ],
     ids=["turned", "cut", "empty", "png", "grey", "large"],
 )
-def test_one_odd_file_sends_its_chunk_the_usual_way(odd, options, tmp_path):
+@pytest.mark.parametrize("resize", [None, tfshard.Resize(8)])
+def test_one_odd_file_sends_its_chunk_the_usual_way(odd, options, resize, tmp_path):
     refs, reader = quickly(tmp_path, {"1.jpg": SOUND, "2.jpg": odd, "3.jpg": SOUND}, **options)
+    reader = WholeChunkReader(reader.usual, resize)
     assert [isinstance(batch.data, list) for batch in reader(refs)] == [True]
     assert [isinstance(batch.data, list) for batch in reader(refs[::2])] == [False]
 
