@@ -51,7 +51,7 @@ fuzz: setup
 
 test-crashes: setup
 	$(BIN)/python -m tests.crashes
-	$(BIN)/python -m tests.crashes --plant --faults kill
+	$(BIN)/python -m tests.crashes --plant --faults kill --points 100
 
 test-install: setup
 	tests/install.sh

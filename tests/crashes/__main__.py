@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import itertools
 import math
 import random
 import tempfile
@@ -10,11 +11,20 @@ from pathlib import Path
 
 from tests.crashes import faults, scenarios
 from tfshard.core.base import startup
+from tfshard.core.storage import direct
+
+
+def _shuffled(points, chance):
+    """Every point in turn, and then again: the two workers' steps interleave differently each time."""
+    while True:
+        yield from chance.sample(range(points), points)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--points", type=int, default=100, help="points for each fault, over all of the jobs")
+    parser.add_argument(
+        "--points", type=int, default=1000, help="points for each fault, over all of the jobs"
+    )
     parser.add_argument("--faults", nargs="+", choices=faults.FAULTS, default=["kill", "full"])
     parser.add_argument("--plant", action="store_true", help="put users' files into every folder")
     parser.add_argument("--seed", type=int, default=0)
@@ -24,6 +34,8 @@ def main():
     with startup.importing_beam(local=True):
         for module in ("pipelines.runner", "cli.convert", "cli.reshard", "cli.nightly", "cli.verify"):
             importlib.import_module(f"tfshard.{module}")
+    # So that even these small shards reach the disk in parts, and staged files go while a shard is growing.
+    direct._STRETCH = 1 << 16
     struck = Counter()
     with tempfile.TemporaryDirectory() as folder:
         for name in scenarios.NAMES:
@@ -32,10 +44,8 @@ def main():
                 assert not scenario.crash("kill", math.inf, random.Random(f"{arguments.seed}:{name}"))
             for fault in arguments.faults:
                 chosen = random.Random(f"{arguments.seed}:{name}:{fault}")
-                possible = range(scenario.points[fault == "full"])
-                for point in chosen.sample(
-                    possible, min(-(-arguments.points // len(scenarios.NAMES)), len(possible))
-                ):
+                count = -(-arguments.points // len(scenarios.NAMES))
+                for point in itertools.islice(_shuffled(scenario.points[fault == "full"], chosen), count):
                     try:
                         struck[fault] += scenario.crash(fault, point, chosen if arguments.plant else None)
                     except AssertionError as error:

@@ -1,4 +1,4 @@
-"""A few of the crash points. `make test-crashes` tries a hundred of each kind."""
+"""A few of the crash points. `make test-crashes` tries a thousand of each kind."""
 
 import re
 import subprocess

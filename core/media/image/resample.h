@@ -13,6 +13,9 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
+/* A JPEG is decoded at less than twice the size that is wanted, which takes no more taps than this. */
+enum { FEW_TAPS = 4 };
+
 typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
 
 /* One side of the job: `start` to `start + length` of `source` pixels becomes `target` pixels. */
@@ -23,7 +26,7 @@ typedef struct {
 
 /* For each target pixel, its run of source pixels (empty outside the source) and their weights. */
 typedef struct {
-    ptrdiff_t *first, *count, stride, low, high;
+    ptrdiff_t *first, *count, stride, low, high, most;
     float *weights;
 } Taps;
 
@@ -47,24 +50,39 @@ static int make_taps(Taps *taps, Side side) {
         for (ptrdiff_t tap = first; tap < end; tap++) weights[tap - first] /= total;
         taps->first[at] = first;
         taps->count[at] = end - first;
+        if (end - first > taps->most) taps->most = end - first;
         if (first < taps->low) taps->low = first;
         if (end > taps->high) taps->high = end;
     }
     return 1;
 }
 
-/* Four channels at a time. Surplus lanes spill into the next pixel, which is written afterwards. */
-INLINE void blend_columns(const float *row, float *out, const Taps *across, ptrdiff_t width, ptrdiff_t channels) {
-    for (ptrdiff_t x = 0; x < width; x++) {
-        const float *weights = across->weights + x * across->stride;
-        const float *from = row + across->first[x] * channels;
-        ptrdiff_t count = across->count[x];
+/* Four channels at a time. Surplus lanes spill into the next pixel, which is written afterwards.
+ * With `taps`, every pixel takes that many, the last of which may weigh nothing. */
+INLINE void blend_columns(const float *row, float *out, const Taps *across, ptrdiff_t width, ptrdiff_t channels,
+                          ptrdiff_t taps) {
+    const ptrdiff_t *first = across->first, *counts = across->count, stride = across->stride;
+    const float *weights = across->weights;
+    for (ptrdiff_t x = 0; x < width; x++, weights += stride) {
+        const float *from = row + first[x] * channels;
+        ptrdiff_t count = taps ? taps : counts[x];
         for (ptrdiff_t channel = 0; channel < channels; channel += 4) {
             quad sum = {0, 0, 0, 0};
-            for (ptrdiff_t tap = 0; tap < count; tap++)
+            if (taps) sum = weights[0] * *(const quad *)(from + channel);
+            for (ptrdiff_t tap = taps > 0; tap < count; tap++)
                 sum += weights[tap] * *(const quad *)(from + tap * channels + channel);
             *(quad *)(out + x * channels + channel) = sum;
         }
+    }
+}
+
+/* A fixed count of taps unrolls. Only for whole numbers, among which no infinity can meet a weight of zero. */
+INLINE void blend_integers(const float *row, float *out, const Taps *across, ptrdiff_t width, ptrdiff_t channels) {
+    switch (across->most) {
+    case 2: blend_columns(row, out, across, width, channels, 2); break;
+    case 3: blend_columns(row, out, across, width, channels, 3); break;
+    case FEW_TAPS: blend_columns(row, out, across, width, channels, FEW_TAPS); break;
+    default: blend_columns(row, out, across, width, channels, 0);
     }
 }
 
@@ -87,10 +105,12 @@ INLINE void blend_columns(const float *row, float *out, const Taps *across, ptrd
                 float first = weights[tap], second = weights[tap + 1];                                    \
                 for (ptrdiff_t at = low; at < high; at++) row[at] += first * upper[at] + second * lower[at]; \
             }                                                                                             \
-            if (channels == 3)                                                                            \
-                blend_columns(row, out, across, x.target, 3);                                             \
+            if (sizeof(TYPE) < 4 && channels == 3)                                                        \
+                blend_integers(row, out, across, x.target, 3);                                            \
+            else if (sizeof(TYPE) < 4 && channels == 1)                                                   \
+                blend_integers(row, out, across, x.target, 1);                                            \
             else                                                                                          \
-                blend_columns(row, out, across, x.target, channels);                                      \
+                blend_columns(row, out, across, x.target, channels, 0);                                   \
             for (ptrdiff_t at = 0; at < values; at++) to[at] = ROUNDED;                                   \
         }                                                                                                 \
     }
@@ -121,7 +141,7 @@ __attribute__((target("avx2"))) static void rows_avx2(ROWS_PARAMETERS) { ROWS_BO
 static int resample_pixels(const void *source, void *target, int item, Side x, Side y, ptrdiff_t channels,
                            int portable) {
     Taps across = {0}, down = {0};
-    float *row = calloc(x.source * channels + 4, sizeof(float));
+    float *row = calloc((x.source + FEW_TAPS) * channels + 4, sizeof(float));
     float *out = calloc(x.target * channels + 4, sizeof(float));
     int ready = row && out && make_taps(&across, x) && make_taps(&down, y);
     if (ready) ROWS(portable)(source, target, item, x, y, channels, &across, &down, row, out);

@@ -56,7 +56,7 @@ def test_the_records_and_the_manifest_are_the_same_either_way(listed, resize, tm
     if listed:
         rows = (f"{name},{at % 3},{at / 4 if at % 5 else ''}\n" for at, name in enumerate(files))
         (source := source / "list.csv").write_text("image,label,weight\n" + "".join(rows))
-    steps = [tfshard.Resize((31, 211), resize)] if resize else []
+    steps = [tfshard.Resize((71, 211), resize)] if resize else []
     assert_same_either_way(source, 80, tmp_path, monkeypatch, steps=steps)
 
 
