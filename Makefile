@@ -5,7 +5,7 @@ OFFLINE := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"'
 FLINK := .venv/servers/flink
 KERNELS := $(shell find core -name '*.pyx' -o -name '*.h')
 
-.PHONY: fuzz setup demo reference test test-slow test-crashes test-install test-lowest test-flink test-contract test-dataflow lint types lock
+.PHONY: bench fuzz setup demo reference test test-slow test-crashes test-install test-lowest test-flink test-contract test-dataflow lint types lock
 
 setup: .venv/built
 
@@ -52,6 +52,11 @@ fuzz: setup
 test-crashes: setup
 	$(BIN)/python -m tests.crashes
 	$(BIN)/python -m tests.crashes --plant --faults kill --points 100
+
+bench: setup $(FLINK)/fetched
+	sh tests/servers/install.sh
+	$(BIN)/uv pip install --quiet --python $(BIN)/python obstore
+	$(BIN)/python -m benchmarks
 
 test-install: setup
 	tests/install.sh

@@ -1,12 +1,14 @@
-"""Small inputs that become large, and wide tables: `python -m benchmarks.bounds [text|images|columns]...`"""
+"""Small inputs that become large, and wide tables."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from benchmarks.measure import TFSHARD, print_table, run, scratch
+from benchmarks.measure import TFSHARD, converted, run, scratch
+from benchmarks.results import Cell, Figure, Table, whole
 
 # A child's peak starts from its parent's, so the gigabyte of text is written by another process.
 WRITE_TEXT = """
@@ -43,23 +45,22 @@ next(iter(tfshard.open(sys.argv[1])["train"].load(2, shuffle=True)))
 print(time.process_time() - start)
 """
 
-COSTS = ["CPU seconds", "peak MB"]
+
+def growing() -> Iterator[Table]:
+    yield Table("growing", ("source", "CPU seconds", "peak MB"), [*_text(), *_images()])
 
 
-def text() -> None:
+def _text() -> list[list[Cell]]:
     with scratch() as folder:
         run(sys.executable, "-c", WRITE_TEXT, folder)
-        cases = [(path,) for path in sorted(folder.iterdir())] + [
-            (folder / "dictionary.parquet", "--shuffle")
+        cases = [
+            *((path,) for path in sorted(folder.iterdir())),
+            (folder / "dictionary.parquet", "--shuffle"),
         ]
-        rows = [
-            [" ".join([path.name, *flags]), f"{path.stat().st_size / 1e3:,.0f}", *_converted(path, *flags)]
-            for path, *flags in cases
-        ]
-    print_table(["1 GB of repeated text", "file kB", *COSTS], rows)
+        return [[f"`{' '.join([path.name, *flags])}`", *_costs(path, *flags)] for path, *flags in cases]
 
 
-def images() -> None:
+def _images() -> list[list[Cell]]:
     with scratch() as folder:
         (source := folder / "small" / "a").mkdir(parents=True)
         for number, pixels in enumerate(
@@ -73,11 +74,10 @@ def images() -> None:
             "a step of one's own": ["--step", f"{folder}/own.py:enlarge"],
         }
         raw = ["--image-format", "raw", "--compression", "none"]
-        rows = [[name, *_converted(source.parent, *steps, *raw)] for name, steps in chains.items()]
-    print_table(["500 images from 16 to 1,024 px", *COSTS], rows)
+        return [[f"images: {name}", *_costs(source.parent, *steps, *raw)] for name, steps in chains.items()]
 
 
-def columns() -> None:
+def columns() -> Iterator[Table]:
     costs = []
     for count in (500, 5000):
         with scratch() as folder:
@@ -89,18 +89,12 @@ def columns() -> None:
             report = run(*TFSHARD, "report", output, "-o", folder / "report.html")
             costs.append((report.cpu_seconds, float(run(sys.executable, "-c", FIRST_BATCH, output).stdout)))
     rows = [
-        [name, f"{narrow:.1f}", f"{wide:.1f}", f"{wide / narrow:.1f}"]
-        for name, narrow, wide in zip(("report", "first batch of load"), *costs, strict=True)
+        [name, *map(Figure, (narrow, wide, wide / narrow))]
+        for name, narrow, wide in zip(("`report`", "the first batch of `load`"), *costs, strict=True)
     ]
-    print_table(["CPU seconds for 500 rows", "500 columns", "5,000 columns", "ratio"], rows)
+    yield Table("columns", ("CPU seconds for 500 rows", "500 columns", "5,000 columns", "ratio"), rows)
 
 
-def _converted(source: Path, *flags: object) -> list[str]:
-    with scratch() as folder:
-        done = run(*TFSHARD, "convert", source, folder / "out", "--workers", 2, *flags)
-    return [f"{done.cpu_seconds:.1f}", f"{done.peak_bytes / 1e6:,.0f}"]
-
-
-if __name__ == "__main__":
-    for part in sys.argv[1:] or ("text", "images", "columns"):
-        {"text": text, "images": images, "columns": columns}[part]()
+def _costs(source: Path, *flags: object) -> list[Figure]:
+    done = converted(source, "--workers", 2, *flags)
+    return [Figure(done.cpu_seconds), whole(done.peak_bytes / 1e6)]

@@ -1,6 +1,6 @@
 """The steps that one worker does alone, for 100 million records in a million chunks and 10,000 shards.
 
-`python -m benchmarks.cluster_scale [CHUNKS]`. The steps are the job's own functions, each in a process of its own.
+The steps are the job's own functions, each in a process of its own.
 Only the data is simulated: no staged file exists, and each shard is an empty file.
 """
 
@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.measure import print_table, run, scratch
+from benchmarks.measure import run, scratch
+from benchmarks.results import Table, whole
 from tfshard.core.base.features import Feature
 from tfshard.core.base.hashing import digest
 from tfshard.core.dataset.chunks import chunks_in_order
@@ -28,6 +29,7 @@ from tfshard.core.dataset.staging import Place, Staged
 from tfshard.core.dataset.tally import Tally
 from tfshard.core.records.batch import Ref
 
+CHUNKS = 1_000_000
 CHUNK_BYTES = 8_000_000
 SPLITS = {"train": 90, "validation": 10}
 FEATURES = {f"column{number}": Feature("int64") for number in range(40)}
@@ -52,12 +54,15 @@ def plan(folder: Path, chunks: int) -> str:
 
 
 def staged(number: int, chunks: int) -> Staged:
-    path = f"gs://bucket/datasets/name/_work/staged/0-{number}-0-{digest(number)}.{digest(-number)[:16]}"
-    pieces, end = [], 0
-    for split, records in SPLITS.items():
+    def path(part: object) -> str:
+        return f"gs://bucket/datasets/name/_work/staged/0-{number}-0-{name}-{part}.{digest(name, part)[:16]}"
+
+    name, pieces = digest(number), []
+    indexes = path("index")
+    for at, (split, records) in enumerate(SPLITS.items()):
         size = records * 80_000 + number % 1000
-        pieces.append(Piece(split, records, size + 999, Span(path, end, size), Span(path, end + size, 360)))
-        end += size + 360
+        data, index = Span(path(at), 0, size), Span(indexes, at * 360, 360)
+        pieces.append(Piece(split, records, size + 999, data, index))
     labels = {split: Counter({number % 1000: records}) for split, records in SPLITS.items()}
     tally = Tally(100, Counter(read=100, converted=100), labels=labels, features=FEATURES)
     return Staged(Place(0, number, 0, 2, True, number == chunks - 1), tuple(pieces), tally)
@@ -96,7 +101,7 @@ def publish(folder: Path, chunks: int) -> str:
 STEPS = {step.__name__: step for step in (plan, pack, lay_out, publish)}
 
 
-def main(chunks: int) -> None:
+def lone_steps() -> Iterator[Table]:
     rows = []
     with scratch() as folder:
         for name in STEPS:
@@ -106,17 +111,13 @@ def main(chunks: int) -> None:
                 assembled = [replace(shard, path=signed(shard.path)) for shard in shards]
                 for path in (path for shard in assembled for path in (shard.path, shard.index_path)):
                     Path(made.folder, path).touch()
-            step = run(sys.executable, "-m", "benchmarks.cluster_scale", chunks, name, folder)
+            step = run(sys.executable, "-m", "benchmarks.cluster_scale", name, folder)
             seconds, result = step.stdout.strip().split(" ", 1)
-            rows.append((name.replace("_", " "), f"{seconds} s", f"{step.peak_bytes / 1e6:,.0f} MB", result))
-    print_table(("step", "time", "peak memory", "result"), rows)
+            rows.append((name.replace("_", " "), whole(float(seconds)), whole(step.peak_bytes / 1e6), result))
+    yield Table("lone steps", ("step", "seconds", "peak MB", "result"), rows)
 
 
 if __name__ == "__main__":
-    size = int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000
-    if len(sys.argv) > 2:
-        started = time.perf_counter()
-        outcome = STEPS[sys.argv[2]](Path(sys.argv[3]), size)
-        print(f"{time.perf_counter() - started:.1f} {outcome}")
-    else:
-        main(size)
+    started = time.perf_counter()
+    outcome = STEPS[sys.argv[1]](Path(sys.argv[2]), CHUNKS)
+    print(f"{time.perf_counter() - started:.1f} {outcome}")

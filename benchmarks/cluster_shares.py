@@ -1,7 +1,5 @@
-"""How Flink's two workers share the work on one large source: `python -m benchmarks.cluster_shares [SOURCE...]`.
+"""How Flink's two workers share the work on one large source. It needs what `make test-flink` installs.
 
-It needs what `make test-flink` installs, and a network with only loopback, because Beam's job server listens on
-every interface: run it under `unshare --map-root-user --net sh -c 'ip link set lo up && exec "$@"' -`.
 The job's DoFns are the real ones, wrapped to note their CPU time and their worker.
 """
 
@@ -20,13 +18,13 @@ from apache_beam.portability.api import beam_job_api_pb2
 
 import tfshard
 from benchmarks import scale, timed_dofns
-from benchmarks.measure import print_table, scratch
+from benchmarks.measure import scratch
+from benchmarks.results import Cell, Figure, Table
 from tests.flink import job_server
 from tests.isolation import need_only_loopback
 from tfshard.transforms import flows, planning
 
 ROWS = 20_000_000
-_LEAST_SECONDS = 0.3
 
 
 def table() -> Path:
@@ -45,16 +43,17 @@ def tfrecords(folder: Path) -> dict[str, Any]:
 
 
 SOURCES: dict[str, Callable[[Path], dict[str, Any]]] = {
-    "folders": lambda folder: scale.classes(50_000),
-    "flat": lambda folder: scale.flat(50_000),
-    "coco": lambda folder: scale.coco(500_000),
-    "csv": lambda folder: {"source": table() / "rows.csv"},
-    "row-group": lambda folder: {"source": table() / "rows.parquet"},
-    "tfrecords": tfrecords,
+    "50,000 images in class folders": lambda folder: scale.classes(50_000),
+    "50,000 images in one folder": lambda folder: scale.flat(50_000),
+    "COCO, 500,000 boxes": lambda folder: scale.coco(500_000),
+    "one CSV file, 20 million rows": lambda folder: {"source": table() / "rows.csv"},
+    "one Parquet row group, 5 million rows": lambda folder: {"source": table() / "rows.parquet"},
+    "one TFRecord file, 2 million records": tfrecords,
 }
 
 
-def shares(name: str, options: list[str]) -> Iterator[tuple[str, ...]]:
+def shares(name: str, options: list[str]) -> list[Cell]:
+    """The busier worker's share of the CPU time, summed over the steps that plan, and in reading."""
     with scratch() as folder:
         log, given = Path(os.environ[timed_dofns.LOG]), SOURCES[name](folder)
         log.write_text("")
@@ -66,30 +65,29 @@ def shares(name: str, options: list[str]) -> Iterator[tuple[str, ...]]:
         seconds: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
         for function, step, bundle, spent in map(str.split, log.read_text().splitlines()):
             seconds[function][step][bundle] += float(spent)
-    for function, steps in seconds.items():
-        total = sum(bundles.total() for bundles in steps.values())
-        if total >= _LEAST_SECONDS or function == "reading":
-            busier = sum(max(bundles.values()) for bundles in steps.values()) / total
-            yield name, function, f"{total:.1f}", f"{busier:.0%} : {1 - busier:.0%}"
+    busier = (
+        sum(max(bundles.values()) for bundles in steps) / sum(bundles.total() for bundles in steps)
+        for steps in (seconds["planning"].values(), seconds["reading"].values())
+    )
+    return [name, *(Figure(share, ".0%") for share in busier)]
 
 
-def submission(options: list[str], client: Any) -> None:
+def submission(options: list[str], client: Any) -> Table:
     """Of the largest folders. Each job is cancelled at once."""
     rows = []
     for make in (scale.flat, scale.classes, scale.paths, scale.coco):
-        given = make(scale.SOURCES[make])
+        name, count = scale.SOURCES[make]
+        given = make(count)
         with scratch() as folder:
-            began, used = time.perf_counter(), time.process_time()
+            began = time.perf_counter()
             tfshard.convert(output=folder / "out", beam_options=options, wait=False, **given)
-            rows.append(
-                (make.__name__, f"{time.perf_counter() - began:.1f}", f"{time.process_time() - used:.1f}")
-            )
+            rows.append((f"{count:,} {name}", Figure(time.perf_counter() - began)))
             for job in client.GetJobs(beam_job_api_pb2.GetJobsRequest()).job_info:
                 client.Cancel(beam_job_api_pb2.CancelJobRequest(job_id=job.job_id))
-    print_table(("5 million", "seconds to submit", "of the launcher's CPU"), rows)
+    return Table("submission", ("source", "seconds to submit"), rows)
 
 
-def main(names: list[str]) -> None:
+def on_flink() -> Iterator[Table]:
     need_only_loopback("test-flink")
     with (
         scratch() as folder,
@@ -100,14 +98,5 @@ def main(names: list[str]) -> None:
         # For the workers, which start with each job.
         os.environ[timed_dofns.LOG] = str(folder / "seconds")
         os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path[1:]])
-        for name in names:
-            if name == "submission":
-                submission(options, client)
-            else:
-                print_table(
-                    ("source", "step", "CPU seconds", "each worker's share"), list(shares(name, options))
-                )
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:] or [*SOURCES, "submission"])
+        yield Table("shares", ("source", "planning", "reading"), [shares(name, options) for name in SOURCES])
+        yield submission(options, client)

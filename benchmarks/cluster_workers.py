@@ -1,16 +1,15 @@
-"""What one worker does in a second, from a disk and from a slow bucket: `python -m benchmarks.cluster_workers`."""
+"""What one worker does in a second, from a disk and from a slow bucket."""
 
 import json
 import os
 import shutil
-import sys
-from pathlib import Path
+from collections.abc import Iterator
 
 from isal import igzip
 
-from benchmarks.images import full_size_fundus, repeated
-from benchmarks.images_circles import photographs_in
-from benchmarks.measure import DATA, TFSHARD, print_table, run, scratch
+from benchmarks import image_inputs
+from benchmarks.measure import converted, scratch
+from benchmarks.results import Figure, Table, ratio, whole
 from benchmarks.tables_inputs import text_lines
 from tests.servers import programs
 from tests.servers.proxy import Proxy
@@ -20,50 +19,36 @@ TEXT_BYTES = 400_000_000
 LATENCY = 0.05
 
 
-def rates(source: object, folder: Path, *flags: object) -> tuple[str, str, str]:
-    done = run(*TFSHARD, "convert", source, folder / "out", "--workers", 1, "--json", *flags)
-    shutil.rmtree(folder / "out")
+def rates(source: object, *flags: object) -> tuple[Figure, Figure]:
+    done = converted(source, "--workers", 1, *flags)
     summary = json.loads(done.stdout)
-    seconds = done.seconds
-    return (
-        f"{seconds:.1f}",
-        f"{summary['records'] / seconds:,.0f}",
-        f"{summary['source_bytes'] / seconds / 1e6:.1f}",
-    )
+    return whole(summary["records"] / done.seconds), ratio(summary["source_bytes"] / done.seconds / 1e6)
 
 
-def from_disk(folder: Path) -> None:
-    text, packed = text_lines(TEXT_BYTES), folder / "lines.txt.gz"
-    with text.open("rb") as plain, igzip.open(packed, "wb") as stream:
-        shutil.copyfileobj(plain, stream)
-    photos = repeated("photos", photographs_in(DATA / "photos"), 4000)
-    rows = [
-        ("lines of text", *rates(text, folder)),
-        ("the same, shuffled", *rates(text, folder, "--shuffle")),
-        ("the same, as one .gz file", *rates(packed, folder)),
-        ("photos, resized to 256", *rates(photos, folder, "--resize", 256)),
-        ("fundus preset", *rates(repeated("fundus", full_size_fundus(), 280), folder, "--preset", "fundus")),
-    ]
-    print_table(("one worker", "seconds", "records/s", "MB/s of source"), rows)
+def from_disk() -> Iterator[Table]:
+    with scratch() as folder:
+        text, packed = text_lines(TEXT_BYTES), folder / "lines.txt.gz"
+        with text.open("rb") as plain, igzip.open(packed, "wb") as stream:
+            shutil.copyfileobj(plain, stream)
+        rows = [
+            ("400 MB of text lines", *rates(text)),
+            ("the same, shuffled", *rates(text, "--shuffle")),
+            ("the same, as one .gz file", *rates(packed)),
+            ("4,000 photos of 63 kB, resized to 256", *rates(image_inputs.photos(4000), "--resize", 256)),
+            ("280 fundus photographs of 1 MB", *rates(image_inputs.fundus(280), "--preset", "fundus")),
+        ]
+    yield Table("one worker", ("source", "records/s", "MB/s of source"), rows)
 
 
-def from_buckets(folder: Path) -> None:
-    photos, rows = repeated("photos", photographs_in(DATA / "photos"), 2000), []
+def from_buckets() -> Iterator[Table]:
+    rows = []
     for scheme in ("gs", "s3"):
-        (folder / scheme).mkdir()
-        with programs.running(scheme, folder / scheme) as port, Proxy(port) as proxy:
+        with scratch() as folder, programs.running(scheme, folder) as port, Proxy(port) as proxy:
             programs.create_bucket(scheme, port, "photos")
             os.environ.update(programs.environment(proxy.port))
-            source = upload(photos, f"{scheme}://photos/in")
+            source, found = upload(image_inputs.photos(2000), f"{scheme}://photos/in"), []
             for latency in (0, LATENCY):
                 proxy.latency = latency
-                rows.append(
-                    (f"{scheme}://, {proxy.latency * 1000:.0f} ms", *rates(source, folder, "--resize", 256))
-                )
-    print_table(("photos, resized to 256", "seconds", "records/s", "MB/s of source"), rows)
-
-
-if __name__ == "__main__":
-    for part in sys.argv[1:] or ("disk", "buckets"):
-        with scratch() as scratch_folder:
-            {"disk": from_disk, "buckets": from_buckets}[part](scratch_folder)
+                found.append(rates(source, "--resize", 256)[0])
+        rows.append((f"`{scheme}://`", *found))
+    yield Table("from buckets", ("files/s", "no latency", "50 ms a request"), rows)

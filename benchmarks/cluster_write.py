@@ -1,10 +1,9 @@
-"""WriteDataset against Examples built in a Map and written by WriteToTFRecord: `python -m benchmarks.cluster_write`.
+"""WriteDataset against Examples built in a Map and written by WriteToTFRecord.
 
 Both get the same dicts from the same generator, on Beam's in-process engine with one worker, and write gzip.
 """
 
 import random
-import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,12 +13,12 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
 import tfshard
-from benchmarks.measure import print_table, scratch
+from benchmarks.measure import scratch
+from benchmarks.results import Table, ratio, whole
 from tfshard.pipelines.local import local_pipeline
 from tfshard.transforms import WriteDataset
 
 DISTINCT = 20_000
-ROUNDS = 2
 Record = dict[str, Any]
 
 
@@ -88,14 +87,12 @@ def seconds_of(sink: Callable[[Path], beam.PTransform], count: int) -> float:
     return seconds
 
 
-def main(share: float) -> None:
+def write_dataset() -> Iterator[Table]:
     import tensorflow  # noqa: F401 (so that the peer's time does not include it)
 
-    from benchmarks.cluster_write import _distinct as records
-
-    rows = []
-    for name, (make, full) in SHAPES.items():
-        chance, count = random.Random(0), int(full * share)
+    rows, records = [], _distinct
+    for name, (make, count) in SHAPES.items():
+        chance = random.Random(0)
         records[:] = [make(chance) for _ in range(DISTINCT)]
         schema = {
             key: list[float] if isinstance(value, list) else type(value) for key, value in records[0].items()
@@ -108,13 +105,7 @@ def main(share: float) -> None:
             WriteDataset,
             lambda out, schema=schema: WriteDataset(out, schema=schema),  # type: ignore[misc]
         ]
-        rounds = [[seconds_of(sink, count) for sink in sinks] for _ in range(ROUNDS)]
-        peer, *ours = map(min, zip(*rounds, strict=True))
-        rows.append(
-            (name, f"{count / peer:,.0f}", *(f"{count / own:,.0f} ({peer / own:.1f}x)" for own in ours))
-        )
-    print_table(("records a second", "Map + WriteToTFRecord", "WriteDataset", "with schema="), rows)
-
-
-if __name__ == "__main__":
-    main(float(sys.argv[1]) if len(sys.argv) > 1 else 1)
+        peer, *ours = (seconds_of(sink, count) for sink in sinks)
+        rows.append((name, whole(count / peer), *(ratio(peer / own) for own in ours)))
+    header = "records", "`Map` + `WriteToTFRecord`, records/s", "`WriteDataset` over it", "with `schema=`"
+    yield Table("WriteDataset", header, rows)

@@ -1,21 +1,19 @@
-"""Plans a COCO file as large as train2017, against `json.load` on it: `python -m benchmarks.detection_coco`.
+"""Plans a COCO file as large as train2017, against `json.load` on it."""
 
-Give two numbers, of images and of annotations, for another size.
-"""
-
+import itertools
 import json
 import os
-import statistics
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from benchmarks.measure import CACHE, print_table, run
+from benchmarks.measure import CACHE, run
+from benchmarks.results import Figure, Table, whole
 
 IMAGES, ANNOTATIONS = 120_000, 860_000
-ROUNDS = 3
 
 _LOAD = "import json, sys; json.load(open(sys.argv[1]))"
 # All that a job does before its workers have every chunk: list, parse, find, check, number, order and cut.
@@ -67,23 +65,16 @@ def _images(folder: Path, count: int) -> list[str]:
     return names
 
 
-def main() -> None:
+def planning() -> Iterator[Table]:
     rows = []
-    count, annotations = map(int, sys.argv[1:] or (IMAGES, ANNOTATIONS))
     for polygons, option in ((True, "boxes"), (True, "masks"), (False, "boxes")):
-        path = generated(polygons, count, annotations)
-        pairs = [
-            (run(sys.executable, "-c", _LOAD, path), run(sys.executable, "-c", _PLAN, path, option))
-            for _ in range(ROUNDS)
-        ]
-        if any(int(plan.stdout) != count for _, plan in pairs):
+        path = generated(polygons, IMAGES, ANNOTATIONS)
+        load, plan = run(sys.executable, "-c", _LOAD, path), run(sys.executable, "-c", _PLAN, path, option)
+        if int(plan.stdout) != IMAGES:
             raise SystemExit("the plan does not have every image")
-        load, plan = (statistics.median(pair[side].cpu_seconds for pair in pairs) for side in (0, 1))
-        peaks = [f"{max(pair[side].peak_bytes for pair in pairs) / 1e9:.2f} GB" for side in (0, 1)]
-        name = f"{path.stem}, {path.stat().st_size / 1e6:.0f} MB{', --masks' * (option == 'masks')}"
-        rows.append((name, f"{load:.2f} s", peaks[0], f"{plan:.2f} s", peaks[1], f"{plan / load:.2f}"))
-    print_table(("file", "json.load, CPU", "its memory", "planning, CPU", "its memory", "ratio"), rows)
-
-
-if __name__ == "__main__":
-    main()
+        name = f"{path.stem}, {path.stat().st_size / 1e6:.0f} MB{', `--masks`' * (option == 'masks')}"
+        costs = ((Figure(each.cpu_seconds), whole(each.peak_bytes / 1e6)) for each in (plan, load))
+        rows.append([name, *itertools.chain(*costs)])
+    yield Table(
+        "COCO", ("file", "planning, CPU seconds", "peak MB", "`json.load`, CPU seconds", "peak MB"), rows
+    )

@@ -1,8 +1,8 @@
-"""A preview's estimates against the job itself, and the report's time: `python -m benchmarks.detection_preview`."""
+"""A preview's estimates against the job itself, and the report's time."""
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.csv
 from PIL import Image
 
-from benchmarks.measure import CACHE, TFSHARD, print_table, run, scratch
+from benchmarks.measure import CACHE, TFSHARD, run, scratch
+from benchmarks.results import Figure, Table
 
 
 def photos(folder: Path) -> None:
@@ -46,7 +47,7 @@ def generated(make: Callable[[Path], None]) -> Path:
     return folder
 
 
-def main() -> None:
+def estimates() -> Iterator[Table]:
     table = []
     for make, flags in ((photos, []), (photos, ["--resize", "384", "--clahe"]), (rows, [])):
         with scratch() as folder:
@@ -55,18 +56,10 @@ def main() -> None:
             preview, job = run(*command, "--preview"), run(*command)
             report = run(*TFSHARD, "report", folder / "out", "--output", folder / "report.html")
         guess, real = json.loads(preview.stdout), json.loads(job.stdout)
+        shares = (guess[key] / real[key] for key in ("records", "bytes"))
+        guessed = (Figure(share, ".2f") for share in (*shares, guess["seconds"] / job.seconds))
         table.append(
-            (
-                " ".join([make.__name__, *flags]),
-                f"{preview.seconds:.1f} s",
-                f"{guess['records']:,} / {real['records']:,}",
-                f"{guess['bytes'] / 1e6:.0f} / {real['bytes'] / 1e6:.0f} MB",
-                f"{guess['seconds']:.1f} / {job.seconds:.1f} s",
-                f"{report.seconds:.1f} s, {report.peak_bytes / 1e6:.0f} MB",
-            )
+            [" ".join([make.__name__, *flags]), *guessed, Figure(preview.seconds), Figure(report.seconds)]
         )
-    print_table(("job", "preview", "records: estimated / real", "size", "time", "report"), table)
-
-
-if __name__ == "__main__":
-    main()
+    header = "job", "estimated over real: records", "size", "time", "preview, seconds", "report, seconds"
+    yield Table("preview", header, table)

@@ -15,20 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.tables_peers import written
-
-
-def example(**values: bytes | int) -> bytes:
-    import tensorflow as tf
-
-    train = tf.train
-    features = {
-        name: train.Feature(bytes_list=train.BytesList(value=[value]))
-        if isinstance(value, bytes)
-        else train.Feature(int64_list=train.Int64List(value=[value]))
-        for name, value in values.items()
-    }
-    return train.Example(features=train.Features(feature=features)).SerializeToString()
+from benchmarks.tables_peers import example, written
 
 
 def _of_files(

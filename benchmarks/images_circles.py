@@ -1,14 +1,15 @@
-"""How well CropCircle places the disc: `python -m benchmarks.images_circles [PHOTOGRAPHS_PER_ROW]`."""
+"""How well CropCircle places the disc."""
 
-import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from benchmarks.image_inputs import photographs_in
 from benchmarks.images_discs import HARDSHIPS, mixed_hardships, photograph
-from benchmarks.measure import DATA, print_table
+from benchmarks.measure import DATA
+from benchmarks.results import Cell, Table
 from tfshard import CropCircle, Resize
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.media.image.picture import open_picture
@@ -17,6 +18,7 @@ Circle = tuple[float, float, float]
 
 # The finder was tuned, and is tested, on lower seeds.
 FIRST_SEED = 100_000
+EACH = 30
 
 
 def found_in(data: bytes) -> Circle | None:
@@ -43,10 +45,6 @@ def circle_of_mask(path: Path) -> Circle:
     return float(columns.mean()) + 0.5, float(rows.mean()) + 0.5, (len(rows) / np.pi) ** 0.5
 
 
-def photographs_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if path.suffix.lower() == ".jpg")
-
-
 def masked_photographs(data: Path) -> list[tuple[bytes, Circle]]:
     masks = {path.stem: path for path in (data / "fundus/chase").rglob("*.png")}
     return [
@@ -55,30 +53,29 @@ def masked_photographs(data: Path) -> list[tuple[bytes, Circle]]:
     ]
 
 
-def _row(name: str, cases: Iterable[tuple[bytes, Circle]]) -> list[object]:
+def _row(name: str, cases: Iterable[tuple[bytes, Circle]]) -> list[Cell]:
     errors = [error_of(*case) for case in cases]
-    placed = np.array([error for error in errors if error is not None])
-    counts = [len(errors), (placed <= 0.01).sum(), (placed > 0.01).sum(), errors.count(None)]
-    return [name, *counts, f"{np.median(placed):.2%}", f"{placed.max():.2%}"]
+    placed = [error for error in errors if error is not None]
+    near = sum(error <= 0.01 for error in placed)
+    return [name, len(errors), near, len(placed) - near, errors.count(None), f"{max(placed):.2%}"]
 
 
-def main(count: int) -> None:
-    rows = [_row("CHASE_DB1, against its masks", masked_photographs(DATA))]
-    for at, hardship in enumerate(HARDSHIPS):
-        seeds = range(FIRST_SEED + at * count, FIRST_SEED + (at + 1) * count)
-        rows.append(_row(hardship, (photograph(seed, {hardship}) for seed in seeds)))
-    seeds = range(2 * FIRST_SEED, 2 * FIRST_SEED + 10 * count)
-    rows.append(
-        _row("two to four of those at once", (photograph(seed, mixed_hardships(seed)) for seed in seeds))
+def accuracy() -> Iterator[Table]:
+    hardships = [hardship for hardship in HARDSHIPS for _ in range(EACH)]
+    one = (photograph(seed, {hardship}) for seed, hardship in enumerate(hardships, FIRST_SEED))
+    several = (
+        photograph(seed, mixed_hardships(seed)) for seed in range(2 * FIRST_SEED, 2 * FIRST_SEED + 10 * EACH)
     )
-    print_table(["photographs", "count", "within 1%", "beyond 1%", "missed", "median error", "worst"], rows)
-    folders = {name: photographs_in(DATA / name) for name in ("fundus", "photos", "coco", "voc")}
-    found = [
-        [name, len(paths), sum(bool(found_in(p.read_bytes())) for p in paths)]
-        for name, paths in folders.items()
+    rows = [
+        _row("CHASE_DB1, against its field-of-view masks", masked_photographs(DATA)),
+        _row("synthetic, with one hardship", one),
+        _row("synthetic, with two to four at once", several),
     ]
-    print_table(["real photographs", "count", "disc found"], found)
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 30)
+    yield Table(
+        "circles", ("photographs", "count", "within 1%", "beyond 1%", "no disc found", "worst error"), rows
+    )
+    found: list[list[Cell]] = []
+    for name, folders in (("fundus", ["fundus"]), ("flowers, COCO and raccoons", ["photos", "coco", "voc"])):
+        paths = [path for folder in folders for path in photographs_in(DATA / folder)]
+        found.append([name, len(paths), sum(bool(found_in(path.read_bytes())) for path in paths)])
+    yield Table("discs", ("real photographs", "count", "with a disc found"), found)

@@ -8,44 +8,6 @@ from pathlib import Path
 from typing import Any
 
 
-def script(source: str, output: str, count: str, hough_side: str) -> None:
-    """The careful single-process script. It prints its seconds, less imports. Side 0 is Hough at full size."""
-    import cv2
-    import numpy as np
-    import tensorflow as tf
-
-    clahe = cv2.createCLAHE(2.0, (8, 8))
-    start = time.perf_counter()
-    with tf.io.TFRecordWriter(output, "GZIP") as writer:
-        for path in _files(source)[: int(count)]:
-            image = cv2.imread(str(path))
-            scale = int(hough_side) / max(image.shape) or 1
-            small = (
-                cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-                if scale < 1
-                else image
-            )
-            grey = cv2.medianBlur(cv2.cvtColor(small, cv2.COLOR_BGR2GRAY), 5)
-            side = min(grey.shape)
-            limits = {
-                "param1": 50,
-                "param2": 30,
-                "minRadius": int(side * 0.35),
-                "maxRadius": int(side * 0.75),
-            }
-            circles = cv2.HoughCircles(grey, cv2.HOUGH_GRADIENT, 1, side, **limits)
-            if circles is not None:
-                x, y, radius = np.rint(circles[0, 0] / scale).astype(int)
-                image = image[max(y - radius, 0) : y + radius, max(x - radius, 0) : x + radius]
-            lab = cv2.cvtColor(image, cv2.COLOR_BGR2LAB)
-            lab[..., 0] = clahe.apply(lab[..., 0])
-            image = cv2.resize(cv2.cvtColor(lab, cv2.COLOR_LAB2BGR), (512, 512), interpolation=cv2.INTER_AREA)
-            data = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
-            feature = {"image/encoded": tf.train.Feature(bytes_list=tf.train.BytesList(value=[data]))}
-            writer.write(tf.train.Example(features=tf.train.Features(feature=feature)).SerializeToString())
-    print(time.perf_counter() - start)
-
-
 def decode(source: str) -> None:
     """Only decodes, at a quarter of the size, on 2 threads. It prints its seconds, less imports."""
     import simplejpeg  # type: ignore[import-untyped, unused-ignore]

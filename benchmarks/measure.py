@@ -1,4 +1,4 @@
-"""What the benchmarks share: running a command under a clock, peers' environments, and the result table."""
+"""What the benchmarks share: running a command under a clock, and peers' environments."""
 
 import contextlib
 import os
@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,6 +46,8 @@ def run(*command: object, offline: bool = False) -> Run:
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         # An installed package has its bytecode, so a checkout may keep its own.
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+        # What an earlier command has left to write must not slow this one.
+        os.sync()
         start = time.perf_counter()
         process = subprocess.Popen(
             words, stdout=out, stderr=err, env=environment, cwd=Path(__file__).parents[1]
@@ -123,7 +125,7 @@ def scratch() -> Iterator[Path]:
         shutil.rmtree(folder)
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
-    print()
+def converted(source: object, *flags: object) -> Run:
+    """The whole command, into a folder that is then deleted. Its output is the summary, as JSON."""
+    with scratch() as folder:
+        return run(*TFSHARD, "convert", source, folder / "out", "--json", *flags)

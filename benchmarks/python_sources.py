@@ -1,13 +1,11 @@
-"""Peak memory and time of converting a generator of dicts, at two lengths.
-
-python -m benchmarks.python_sources
-"""
+"""Peak memory and time of converting a generator of dicts, at two lengths."""
 
 import sys
 from collections.abc import Iterator
 from typing import Any
 
-from benchmarks.measure import print_table, run, scratch
+from benchmarks.measure import run, scratch
+from benchmarks.results import Table, whole
 
 LENGTHS = (500_000, 5_000_000)
 
@@ -24,21 +22,16 @@ def convert(count: int, output: str) -> None:
     print(sum(map(len, dataset.values())))
 
 
-def main() -> None:
+def generator() -> Iterator[Table]:
     rows = []
     for count in LENGTHS:
         with scratch() as folder:
             done = run(sys.executable, "-m", "benchmarks.python_sources", count, folder / "out")
         if int(done.stdout) != count:
             raise SystemExit(f"{done.stdout.strip()} of {count} records were written")
-        rows.append(
-            [f"{count:,}", f"{done.seconds:.1f}", f"{done.cpu_seconds:.1f}", f"{done.peak_bytes / 1e6:.0f}"]
-        )
-    print_table(["dicts", "seconds", "CPU seconds", "peak MB"], rows)
+        rows.append([count, whole(done.peak_bytes / 1e6), whole(done.cpu_seconds)])
+    yield Table("generator", ("dicts", "peak MB", "CPU seconds"), rows)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
-        convert(int(sys.argv[1]), sys.argv[2])
-    else:
-        main()
+    convert(int(sys.argv[1]), sys.argv[2])

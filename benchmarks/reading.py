@@ -1,12 +1,11 @@
-"""Counting foreign files and random access: `python -m benchmarks.reading [BYTES]`."""
+"""Counting foreign files and random access."""
 
 import itertools
 import json
 import shutil
 import statistics
-import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,8 @@ import numpy as np
 import tensorflow as tf
 
 import tfshard
-from benchmarks.measure import CACHE, TFSHARD, print_table, run
+from benchmarks.measure import CACHE, TFSHARD, run
+from benchmarks.results import Cell, Table, ratio, whole
 from benchmarks.tables_inputs import GIGABYTE, click_log
 from tfshard.core.reading.verifying import read_block_index
 
@@ -56,25 +56,30 @@ def rate(records: Iterable[Any], most: int) -> float:
     return sum(1 for _ in itertools.islice(records, most)) / (time.perf_counter() - start)
 
 
-def counting(name: str, compression: str, size: int) -> list[str]:
-    folder = foreign_files(_COLUMNS[name], compression, size)
-    best = min((run(*TFSHARD, "count", folder, "--json") for _ in range(3)), key=lambda each: each.seconds)
-    records, first = json.loads(best.stdout)["records"], str(folder / "0.tfrecord")
-    ours = records / best.seconds
+def _counted(name: str, compression: str) -> list[Cell]:
+    folder = foreign_files(_COLUMNS[name], compression, GIGABYTE)
+    # Once unmeasured, so that the files are in the page cache.
+    done = [run(*TFSHARD, "count", folder, "--json") for _ in range(2)][-1]
+    records, first = json.loads(done.stdout)["records"], str(folder / "0.tfrecord")
+    ours = records / done.seconds
     loop = rate(tf.data.TFRecordDataset(first, compression), _PEER_RECORDS)
     start = time.perf_counter()
     counted = sum(1 for _ in tf.compat.v1.io.tf_record_iterator(first, tf.io.TFRecordOptions(compression)))
     iterator = counted / (time.perf_counter() - start)
     assert counted * FILES == records
-    figures = [f"{each / 1e3:,.0f}k ({ours / each:.1f}x)" for each in (loop, iterator)]
     return [
         name,
-        compression or "plain",
-        f"{records:,}",
-        f"{best.seconds:.2f}",
-        f"{ours / 1e3:,.0f}k",
-        *figures,
+        compression.lower() or "plain",
+        ratio(ours / 1e6),
+        ratio(ours / loop),
+        ratio(ours / iterator),
     ]
+
+
+def counting() -> Iterator[Table]:
+    rows = [_counted(name, compression) for name in _COLUMNS for compression in ("", "GZIP")]
+    peers = "over a loop on `TFRecordDataset`", "over `tf_record_iterator`"
+    yield Table("counting", ("records", "files", "million records/s", *peers), rows)
 
 
 def median_seconds(function: Callable[[Any], Any], values: Iterable[Any]) -> float:
@@ -86,21 +91,11 @@ def median_seconds(function: Callable[[Any], Any], values: Iterable[Any]) -> flo
     return statistics.median(times)
 
 
-def random_access() -> list[str]:
+def random_access() -> Iterator[Table]:
     split = tfshard.open(clicks())["train"]
     index, data = read_block_index(split.files[0]), Path(split.files[0].path).read_bytes()
     blocks = [data[start:stop] for start, stop in itertools.pairwise(index.byte_starts)]
     inflating = median_seconds(deflate.gzip_decompress, blocks * 10)
     ours = median_seconds(split.__getitem__, np.random.default_rng(0).integers(len(split), size=1000))
-    return [f"{ours * 1e6:.0f}", f"{inflating * 1e6:.0f}", f"{ours / inflating:.2f}"]
-
-
-def main(size: int) -> None:
-    rows = [counting(name, compression, size) for name in _COLUMNS for compression in ("", "GZIP")]
-    peers = ["`TFRecordDataset` loop", "`tf_record_iterator`"]
-    print_table(["records", "files", "count", "seconds", "records/s", *peers], rows)
-    print_table(["`split[i]`, µs", "inflating one block, µs", "ratio"], [random_access()])
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else GIGABYTE)
+    row = [whole(ours * 1e6), whole(inflating * 1e6), ratio(ours / inflating)]
+    yield Table("random access", ("`split[i]`, µs", "inflating one block, µs", "ratio"), [row])

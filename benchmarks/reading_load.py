@@ -1,10 +1,10 @@
-"""`load` against pipelines written by hand: `python -m benchmarks.reading_load [images] [tables] [python]`."""
+"""`load` against pipelines written by hand."""
 
+import itertools
 import random
 import statistics
-import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,13 @@ import tensorflow as tf
 from PIL import Image, ImageEnhance
 
 import tfshard
-from benchmarks.measure import CACHE, DATA, print_table
+from benchmarks.measure import CACHE, DATA
 from benchmarks.reading import clicks
+from benchmarks.results import Table, ratio, whole
 
 BATCH, SIDE, ROWS = 32, 224, 1024
 AREA, CHANGE = 0.5, 0.2
-ROUNDS, SECONDS = 5, 2.0
+WINDOWS, SECONDS = 5, 2.0
 AUTOTUNE = tf.data.AUTOTUNE
 
 Pipelines = dict[str, tf.data.Dataset]
@@ -160,33 +161,24 @@ def python() -> Iterator[tuple[str, Pipelines]]:
     yield "pure-Python function", {"load": ours, "`tf.py_function`, parallel map": theirs}
 
 
-def rate(dataset: tf.data.Dataset, period: int) -> float:
-    """Records a second over a multiple of `period` batches, once any lead that the buffers gave is used up."""
-    batches = iter(dataset)
+def rates(dataset: tf.data.Dataset) -> list[float]:
+    """Records a second in one window after another, once any lead that the buffers gave is used up."""
+    batches, found = iter(dataset), []
     next(batches)
-    for seconds, multiple in ((SECONDS / 2, 1), (SECONDS, period)):
-        start, steps, count = time.perf_counter(), 0, 0
-        while time.perf_counter() - start < seconds or steps % multiple:
-            steps, count = steps + 1, count + len(tf.nest.flatten(next(batches))[0])
-    return count / (time.perf_counter() - start)
+    for _ in range(1 + WINDOWS):
+        start, count = time.perf_counter(), 0
+        while time.perf_counter() - start < SECONDS:
+            count += len(tf.nest.flatten(next(batches))[0])
+        found.append(count / (time.perf_counter() - start))
+    return found[1:]
 
 
-def main(names: list[str]) -> None:
-    cases: dict[str, Callable[[], Iterator[tuple[str, Pipelines]]]] = {
-        "images": images,
-        "tables": tables,
-        "python": python,
-    }
+def loading() -> Iterator[Table]:
     rows = []
-    for case, pipelines in (each for name in names or cases for each in cases[name]()):
-        # `load` reads an epoch of photographs in one burst, so only whole epochs give its true rate.
-        period = photos().steps_per_epoch(BATCH) if case.startswith("crop") else 1
-        rounds = [[rate(each, period) for each in pipelines.values()] for _ in range(ROUNDS)]
-        ours, *others = map(statistics.median, zip(*rounds, strict=True))
+    for case, pipelines in itertools.chain(images(), tables(), python()):
+        ours, *others = map(rates, pipelines.values())
         for peer, theirs in zip(list(pipelines)[1:], others, strict=True):
-            rows.append([case, f"{ours:,.0f}", peer, f"{theirs:,.0f}", f"{ours / theirs:.2f}"])
-    print_table(["work", "`load`, records/s", "peer", "records/s", "ratio"], rows)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
+            ratios = (ratio(pick(ours) / pick(theirs)) for pick in (statistics.median, min))
+            rows.append([case, whole(statistics.median(ours)), peer, *ratios])
+    header = "work", "`load`, records/s", "peer", "`load` over it, median window", "slowest window"
+    yield Table("loading", header, rows)

@@ -1,15 +1,14 @@
-"""Peak memory for very large sources, on real files: `python -m benchmarks.scale [SOURCE...] [--share 0.1]`.
+"""Peak memory for very large sources, on real files.
 
 Each source is converted at its full size and at a tenth of it. A night is measured twice: the first, which converts
 everything, and the next, after one input has been added. The images are hard links to a few JPEGs of 8 pixels.
 """
 
-import argparse
 import io
 import json
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,8 @@ import pyarrow as pa
 import pyarrow.csv
 from PIL import Image
 
-from benchmarks.measure import CACHE, TFSHARD, Run, print_table, run, scratch
+from benchmarks.measure import CACHE, TFSHARD, Run, run, scratch
+from benchmarks.results import Cell, Table, whole
 
 CLASSES = 1000
 BOXES_AN_IMAGE = 10
@@ -115,7 +115,14 @@ def rows(count: int) -> dict[str, object]:
     return {"source": cached(f"rows-{count}", make), "label": "label"}
 
 
-SOURCES = {flat: 5_000_000, classes: 5_000_000, paths: 5_000_000, coco: 5_000_000, rows: 50_000_000}
+MILLIONS = float(os.environ.get("TFSHARD_BENCH_MILLIONS", 1))
+SOURCES = {
+    classes: ("images in 1,000 class folders", round(MILLIONS * 1e6)),
+    flat: ("images in one folder", round(MILLIONS * 1e6)),
+    paths: ("paths in a list", round(MILLIONS * 1e6)),
+    coco: ("COCO boxes", round(MILLIONS * 1e6)),
+    rows: ("rows with a text label", round(MILLIONS * 1e7)),
+}
 
 
 def added_input(kind: str, count: int) -> tuple[str, str | bytes] | None:
@@ -125,39 +132,21 @@ def added_input(kind: str, count: int) -> tuple[str, str | bytes] | None:
     return ("part5.csv", f"id,value,label\n{count},1,kind0\n") if kind == "rows" else None
 
 
-def measure(make: Callable[[int], dict[str, object]], count: int, jobs: list[str]) -> dict[str, Run]:
-    keys, runs = make(count) | {"split": SPLIT}, {}
-    records = count // (BOXES_AN_IMAGE if make is coco else 1)
+def measure(make: Callable[[int], dict[str, object]], count: int) -> list[Run]:
+    """`convert`, the first night and the next."""
+    keys = make(count) | {"split": SPLIT}
     with scratch() as folder:
         recipe = folder / "recipe.toml"
         recipe.write_text("".join(f"{key} = {json.dumps(str(value))}\n" for key, value in keys.items()))
-
-        def note(job: str, done: Run) -> None:
-            runs[job] = done
-            print(
-                f"{make.__name__} {count:,}, {job}: {done.peak_bytes / 1e6:.0f} MB, {done.seconds:.0f} s",
-                flush=True,
-            )
-
-        if "convert" in jobs:
-            stratified = ["--stratify"] * (make is rows)
-            note(
-                "convert", run(*TFSHARD, "convert", "--recipe", recipe, folder / "out", "--json", *stratified)
-            )
-            assert json.loads(runs["convert"].stdout)["records"] == records
-            shutil.rmtree(folder / "out")
-        if "night" in jobs or "nights" in jobs:
-            recipe.write_text(recipe.read_text() + 'output = "versions"\n')
-            note("first night", run(*TFSHARD, "nightly", recipe))
-            assert json.loads(runs["first night"].stdout)["records"] == records
-        if "nights" in jobs:
-            note("next night", next_night(make.__name__, Path(str(keys["source"])), keys, count, recipe))
-            line = json.loads(runs["next night"].stdout)
-            assert (line["status"], line["rebuilt"], line["added"] + line["changed"]) == (
-                "published",
-                False,
-                1,
-            )
+        stratified = ["--stratify"] * (make is rows)
+        runs = [run(*TFSHARD, "convert", "--recipe", recipe, folder / "out", "--json", *stratified)]
+        shutil.rmtree(folder / "out")
+        recipe.write_text(recipe.read_text() + 'output = "versions"\n')
+        runs.append(run(*TFSHARD, "nightly", recipe))
+        runs.append(next_night(make.__name__, Path(str(keys["source"])), keys, count, recipe))
+    whole_job, first, last = (json.loads(each.stdout) for each in runs)
+    assert whole_job["records"] == first["records"] == count // (BOXES_AN_IMAGE if make is coco else 1)
+    assert (last["status"], last["rebuilt"], last["added"] + last["changed"]) == ("published", False, 1)
     return runs
 
 
@@ -177,27 +166,10 @@ def next_night(kind: str, source: Path, keys: dict[str, object], count: int, rec
             path.unlink()
 
 
-def main() -> None:
-    by_name = {make.__name__: make for make in SOURCES}
-    parser = argparse.ArgumentParser()
-    parser.add_argument("sources", nargs="*", metavar="SOURCE", help=", ".join(by_name))
-    parser.add_argument("--share", type=float, default=1, help="of the full sizes")
-    parser.add_argument(
-        "--jobs", nargs="*", choices=("convert", "night", "nights"), default=["convert", "nights"]
-    )
-    arguments = parser.parse_args()
-    for make in [by_name[name] for name in arguments.sources] or SOURCES:
-        count = round(SOURCES[make] * arguments.share)
-        small, large = (measure(make, each, arguments.jobs) for each in (count // 10, count))
-        print_table(
-            (make.__name__, f"peak for {count // 10:,}", f"peak for {count:,}", "ratio", "seconds"),
-            [
-                (job, *(f"{each[job].peak_bytes / 1e6:.0f} MB" for each in (small, large)),
-                 f"{large[job].peak_bytes / small[job].peak_bytes:.2f}", f"{large[job].seconds:,.0f}")
-                for job in large
-            ],
-        )  # fmt: skip
-
-
-if __name__ == "__main__":
-    main()
+def memory() -> Iterator[Table]:
+    table: list[list[Cell]] = [
+        [f"{count:,} {name}", *(whole(each.peak_bytes / 1e6) for each in measure(make, count))]
+        for make, (name, full) in SOURCES.items()
+        for count in (full // 10, full)
+    ]
+    yield Table("scale", ("peak MB", "`convert`", "the first night", "the next night"), table)

@@ -8,6 +8,7 @@ import importlib
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -22,12 +23,15 @@ from tfshard.core.base import startup
 from tfshard.core.index import stage, worker_processes
 
 SAMPLES_A_SECOND = 100
-# Whatever a worker does here, it does beside the others. The GIL that a thread holds meanwhile is counted apart.
+# A worker is at work while it is in one of these. Anywhere else, it or the launching thread works alone.
 _SHARED = (
     (stage.Share, "do"),
     (worker_processes._RemoteShare, "_ask"),
     (worker_processes.WorkerProcesses, "share"),
 )
+
+# Stacks that hold the GIL even while two workers are at work: in those functions, or on a thread of their own.
+_BESIDE = re.compile(r"\.noting \(|\b_worker \(|\.show \(|Console\.progress \(")
 
 _changes: list[tuple[float, int]] = []
 
@@ -73,8 +77,10 @@ def measure(py_spy: str, words: list[str], samples: Path) -> dict[str, float]:
         spy.communicate()
     if code or spy.returncode:
         raise SystemExit("the job failed, or py-spy may not watch this process.")
-    held = sum(int(line.rpartition(" ")[2]) for line in samples.read_text().splitlines())
-    return {"work": work, "gil": held / SAMPLES_A_SECOND, "alone": alone}
+    held = [line.rpartition(" ")[::2] for line in samples.read_text().splitlines()]
+    gil = sum(int(count) for _, count in held) / SAMPLES_A_SECOND
+    beside = sum(int(count) for stack, count in held if _BESIDE.search(stack)) / SAMPLES_A_SECOND
+    return {"work": work, "gil": gil, "serial": alone + beside}
 
 
 if __name__ == "__main__":

@@ -1,39 +1,27 @@
-"""The whole convert command on a click log and on lines of text, beside other ways to write the same records.
-
-    python -m benchmarks.tables [clicks] [text] [large]
-
-With no word it runs the first two, on 1 GB each. `large` converts 10 GB, and needs 35 GB of disk.
-"""
+"""The whole convert command on rows and text, beside other ways to write the same records."""
 
 import json
 import shutil
 import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.measure import TFSHARD, peer_python, print_table, run, scratch
-from benchmarks.tables_inputs import click_log, repeated, text_lines
+import pyarrow.parquet
 
-# Name, key in tables_peers, gzip level, and the megabytes of click log and of text that it is given.
+from benchmarks import measure, tables_inputs
+from benchmarks.measure import peer_python, run, scratch
+from benchmarks.results import Cell, Figure, Table, ratio, whole
+
+# Name, key in tables_peers, and gzip level.
 PEERS = (
-    ("`TFRecordWriter` loop", "loop", 6, 10, 20),
-    ("the loop on 2 processes, gzip 1", "loops", 1, 20, 50),
-    ("Beam `ReadFromText` + `WriteToTFRecord`", "beam", 9, 20, 50),
-    ("tfx-bsl + `TFRecordWriter` on 2 processes", "bsl", 6, 50, 100),
-    ("the same, gzip 1", "bsl", 1, 100, 200),
-    ("Ray Data `write_tfrecords`", "ray", 9, 10, 20),
+    ("`TFRecordWriter` loop", "loop", 6),
+    ("the loop on 2 processes, gzip 1", "loops", 1),
+    ("tfx-bsl + `TFRecordWriter` on 2 processes, gzip 1", "bsl", 1),
+    ("Beam `ReadFromText` + `WriteToTFRecord`", "beam", 9),
+    ("Ray Data `write_tfrecords`", "ray", 9),
 )
-READY_TO_TRAIN = (
-    "--label",
-    "label",
-    "--fill",
-    "I1..I13=0",
-    "--log1p",
-    "I1..I13",
-    "--hash-buckets",
-    "C1..C26=1000000",
-)
-COLUMNS = ("", "records", "seconds", "records/s", "rate / loop", "bytes a record", "size / loop", "peak MB")
+READY_TO_TRAIN = "--label label --fill I1..I13=0 --log1p I1..I13 --hash-buckets C1..C26=1000000"
 
 
 @dataclass(frozen=True)
@@ -41,41 +29,22 @@ class Result:
     records: int
     seconds: float
     size: int
-    peak: int | None = None
+    peak: int = 0
 
     @property
     def rate(self) -> float:
         return self.records / self.seconds
 
-    def row(self, name: str, loop: "Result") -> list[object]:
-        each = self.size / self.records
-        timing = [
-            f"{self.records:,}",
-            f"{self.seconds:.1f}",
-            f"{self.rate:,.0f}",
-            f"{self.rate / loop.rate:.1f}",
-        ]
-        peak = round(self.peak / 1e6) if self.peak else ""
-        return [name, *timing, f"{each:.0f}", f"{each * loop.records / loop.size:.2f}", peak]
+    def row(self, name: str, plain: "Result") -> list[Cell]:
+        over = "" if self is plain else ratio(plain.rate / self.rate)
+        peak = whole(self.peak / 1e6) if self.peak else ""
+        return [name, whole(self.rate), over, whole(self.size / self.records), peak]
 
 
 def converted(source: Path, *flags: str) -> Result:
-    """The whole command, start-up included."""
-    with scratch() as folder:
-        done = run(*TFSHARD, "convert", source, folder / "out", "--json", "--workers", 2, *flags)
+    done = measure.converted(source, "--workers", 2, *flags)
     summary = json.loads(done.stdout)
     return Result(summary["records"], done.seconds, summary["bytes"], done.peak_bytes)
-
-
-def beside_kernels(source: Path) -> tuple[Result, dict[str, float]]:
-    """The medians of three runs each, taken in turns, as a shared machine's speed drifts."""
-    bare = (sys.executable, "-m", "benchmarks.tables_kernels", source)
-    wholes, kernels = zip(
-        *((converted(source), json.loads(run(*bare).stdout)) for _ in range(3)), strict=True
-    )
-    return sorted(wholes, key=lambda each: each.seconds)[1], sorted(
-        kernels, key=lambda each: each["seconds"]
-    )[1]
 
 
 def by_peer(key: str, level: int, source: Path) -> Result:
@@ -91,54 +60,70 @@ def by_peer(key: str, level: int, source: Path) -> Result:
             *contained, "-m", "benchmarks.tables_peers", key, source, folder / "out", level, offline=True
         )
         size = sum(path.stat().st_size for path in (folder / "out").iterdir())
-    # A child's peak memory starts from its parent's, so this process never holds a whole file.
+    return Result(_rows_in(source), float(done.stdout.split()[-1]), size)
+
+
+def _rows_in(source: Path) -> int:
+    if source.suffix == ".parquet":
+        return pyarrow.parquet.read_metadata(source).num_rows
     with source.open("rb") as lines:
-        records = sum(1 for _ in lines) - (source.suffix == ".csv")
-    return Result(records, float(done.stdout.split()[-1]), size)
+        return sum(1 for _ in lines) - (source.suffix == ".csv")
 
 
-def compare(clicks: bool) -> None:
-    make = click_log if clicks else text_lines
-    source = make()
-    peers = {name: by_peer(key, level, make(sizes[not clicks] * 10**6)) for name, key, level, *sizes in PEERS}
-    loop, *_ = peers.values()
-    plain, kernels = beside_kernels(source)
-    ours = {"tfshard": plain, "tfshard `--shuffle`": converted(source, "--shuffle")}
-    if clicks:
-        ours["tfshard, filled, log1p and hashed"] = converted(source, *READY_TO_TRAIN)
-    ours["tfshard `--level smallest`"] = converted(make(20_000_000), "--level", "smallest")
-    print_table(COLUMNS, [result.row(name, loop) for name, result in (peers | ours).items()])
-    _, shuffled, *_ = ours.values()
-    bare = kernels.pop("seconds")
-    ratios = [
-        ["rate / the fastest peer's", f"{plain.rate / max(peer.rate for peer in peers.values()):.1f}"],
-        [f"time / the bare kernels' {bare:.1f} s", f"{plain.seconds / bare:.2f}"],
-        ["`--shuffle` time / plain time", f"{shuffled.seconds / plain.seconds:.2f}"],
-        ["size / source", f"{plain.size / source.stat().st_size:.2f}"],
-    ]
-    print_table(
-        ("", source.name), ratios + [[f"{name}, CPU s", f"{each:.1f}"] for name, each in kernels.items()]
-    )
+def _compared(
+    name: str, make: Callable[..., Path], megabytes: Sequence[int], others: Mapping[str, Result]
+) -> Iterator[Table]:
+    """The first few peers get the first so many megabytes each."""
+    peers = {
+        title: by_peer(key, level, make(size * 10**6))
+        for (title, key, level), size in zip(PEERS, megabytes, strict=False)
+    }
+    source, tiny = make(), make(10_000)
+    # Once unmeasured, so that the file is in the page cache.
+    kernels = [run(sys.executable, "-m", "benchmarks.tables_kernels", source) for _ in range(2)][-1]
+    plain, start, seconds = converted(source), converted(tiny), json.loads(kernels.stdout)
+    rows = [result.row(title, plain) for title, result in {"tfshard": plain, **others, **peers}.items()]
+    yield Table(name, ("program", "records/s", "tfshard's rate over it", "bytes a record", "peak MB"), rows)
+    bare, whole_command = seconds.pop("seconds"), plain.seconds - start.seconds
+    header = (*seconds, "the kernels", "the command, less start-up", "ratio")
+    row = [*map(Figure, (*seconds.values(), bare, whole_command)), ratio(whole_command / bare)]
+    yield Table(f"{name} kernels", header, [row])
 
 
-def large() -> None:
+def _variants(make: Callable[..., Path]) -> dict[str, Result]:
+    return {
+        "tfshard `--shuffle`": converted(make(), "--shuffle"),
+        "tfshard `--level smallest`, on 20 MB": converted(make(20_000_000), "--level", "smallest"),
+    }
+
+
+def clicks() -> Iterator[Table]:
+    make = tables_inputs.click_log
+    trained = {"tfshard, filled, log1p and hashed": converted(make(), *READY_TO_TRAIN.split())}
+    return _compared("click log", make, (10, 20, 100, 20, 10), trained | _variants(make))
+
+
+def text() -> Iterator[Table]:
+    make = tables_inputs.text_lines
+    return _compared("text", make, (20, 50, 200, 50, 20), _variants(make))
+
+
+def jsonl() -> Iterator[Table]:
+    return _compared("JSON Lines", tables_inputs.json_lines, (20, 50, 200), {})
+
+
+def parquet() -> Iterator[Table]:
+    return _compared("Parquet", tables_inputs.parquet, (10, 50, 100), {})
+
+
+def large() -> Iterator[Table]:
     rows = []
     with scratch() as folder:
         if shutil.disk_usage(folder).free < 35e9:
             raise SystemExit(f"{folder} has less than 35 GB free. Set TFSHARD_BENCH_DIR.")
-        source = repeated(click_log(), 10, folder / "clicks.csv")
+        source = tables_inputs.repeated(tables_inputs.click_log(), 10, folder / "clicks.csv")
         for flags in ((), ("--shuffle",)):
-            small, big = converted(click_log(), *flags), converted(source, *flags)
-            assert small.peak and big.peak
-            figures = [f"{small.rate:,.0f}", f"{big.rate:,.0f}", f"{big.rate / small.rate:.2f}"]
-            figures += [f"{small.peak / 1e6:.0f}", f"{big.peak / 1e6:.0f}", f"{big.peak / small.peak:.2f}"]
-            rows.append([" ".join(flags) or "plain", *figures])
-    print_table(("", "records/s, 1 GB", "10 GB", "ratio", "peak MB, 1 GB", "10 GB", "ratio"), rows)
-
-
-if __name__ == "__main__":
-    parts = {"clicks": lambda: compare(True), "text": lambda: compare(False), "large": large}
-    if not parts.keys() >= set(sys.argv[1:]):
-        raise SystemExit(__doc__)
-    for word in sys.argv[1:] or ["clicks", "text"]:
-        parts[word]()
+            small, big = converted(tables_inputs.click_log(), *flags), converted(source, *flags)
+            name = f"`{flags[0]}`" if flags else "plain"
+            rows.append([name, ratio(big.rate / small.rate), ratio(big.peak / small.peak)])
+    yield Table("10 GB", ("10 GB over 1 GB", "records/s", "peak memory"), rows)

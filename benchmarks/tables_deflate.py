@@ -2,14 +2,14 @@
 
 import timeit
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import deflate
 import pyarrow as pa
 from isal import isal_zlib
 
-from benchmarks.measure import print_table
+from benchmarks.results import Table, whole
 from benchmarks.tables_inputs import click_log
 from tfshard.core import storage
 from tfshard.core.index.local_flow import items_of, start_on
@@ -20,7 +20,7 @@ from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.sources.tables.whole import TableFile, read_tables
 
 
-def main() -> None:
+def libraries() -> Iterator[Table]:
     file = storage.stat(str(click_log(10_000_000)))
     assert file is not None
     batches, _ = read_tables(start_on(Workers())([TableFile(file, TableOptions())]))
@@ -36,9 +36,5 @@ def main() -> None:
     for name, way in ways.items():
         seconds = min(timeit.repeat(lambda: list(map(way, raws)), number=1, repeat=7))  # noqa: B023
         size = sum(map(len, map(way, raws))) / len(records)
-        rows.append([name, f"{len(records.bytes) / seconds / 1e6:.0f}", f"{size:.0f}"])
-    print_table(("deflate", "MB/s", "bytes a record"), rows)
-
-
-if __name__ == "__main__":
-    main()
+        rows.append([name, whole(len(records.bytes) / seconds / 1e6), round(size)])
+    yield Table("deflate", ("deflate", "MB/s", "bytes a record"), rows)

@@ -8,11 +8,12 @@ wherever the peer allows that, because a peer runs on the start of a file only.
 
 import csv
 import io
+import json
 import multiprocessing
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,44 +24,77 @@ _clocked: list[Path] = []
 
 def example_of(line: str, names: list[str] | None) -> bytes:
     """A line of text, or with `names` a row of the click log."""
+    if names is None:
+        return example(text=line.encode())
+    cells = zip(names, line.split(","), strict=True)
+    return example(**{name: cell.encode() if name[0] == "C" else int(cell) for name, cell in cells if cell})
+
+
+def example(**values: bytes | int) -> bytes:
     import tensorflow as tf
 
     train = tf.train
-    if names is None:
-        features = {"text": train.Feature(bytes_list=train.BytesList(value=[line.encode()]))}
-    else:
-        features = {
-            name: train.Feature(bytes_list=train.BytesList(value=[cell.encode()]))
-            if name[0] == "C"
-            else train.Feature(int64_list=train.Int64List(value=[int(cell)]))
-            for name, cell in zip(names, line.split(","), strict=True)
-            if cell
-        }
+    features = {
+        name: train.Feature(bytes_list=train.BytesList(value=[value]))
+        if isinstance(value, bytes)
+        else train.Feature(int64_list=train.Int64List(value=[value]))
+        for name, value in values.items()
+    }
     return train.Example(features=train.Features(feature=features)).SerializeToString()
 
 
 def loop(source: Path, part: int, parts: int) -> Iterator[bytes]:
-    names = _names(source)
+    if source.suffix == ".parquet":
+        rows = (row for batch in _batches(source, part, parts) for row in batch.to_pylist())
+    else:
+        names, lines = _names(source), io.StringIO(_share(source, part, parts).decode())
+        if source.suffix != ".jsonl":
+            return (example_of(line.rstrip("\n"), names) for line in lines)
+        rows = (json.loads(line) for line in lines)
     return (
-        example_of(line.rstrip("\n"), names) for line in io.StringIO(_share(source, part, parts).decode())
+        example(
+            **{
+                name: cell.encode() if name[0] == "C" else cell
+                for name, cell in row.items()
+                if cell is not None
+            }
+        )
+        for row in rows
     )
 
 
 def bsl(source: Path, part: int, parts: int) -> Iterator[bytes]:
     import pyarrow as pa
-    import pyarrow.csv
     from tfx_bsl.coders.example_coder import RecordBatchToExamples
 
+    for batch in _batches(source, part, parts):
+        offsets = pa.array(range(batch.num_rows + 1), pa.int64())
+        columns = (
+            each.cast(pa.large_binary()) if each.type == pa.string() else each for each in batch.columns
+        )
+        lists = [pa.LargeListArray.from_arrays(offsets, each, mask=each.is_null()) for each in columns]
+        yield from RecordBatchToExamples(pa.record_batch(lists, batch.schema.names))
+
+
+def _batches(source: Path, part: int, parts: int) -> Iterable[Any]:
+    import pyarrow as pa
+    import pyarrow.csv
+    import pyarrow.json
+    import pyarrow.parquet
+
+    if source.suffix == ".parquet":
+        file = pyarrow.parquet.ParquetFile(source)
+        return file.iter_batches(4096, range(part, file.num_row_groups, parts), use_threads=False)
+    data = pa.BufferReader(_share(source, part, parts))
+    if source.suffix == ".jsonl":
+        return pyarrow.json.open_json(data, pyarrow.json.ReadOptions(use_threads=False))
     names = _names(source) or ["text"]
     types = {name: pa.large_binary() if name[0] in "Ct" else pa.int64() for name in names}
-    for batch in pyarrow.csv.open_csv(
-        pa.BufferReader(_share(source, part, parts)),
+    return pyarrow.csv.open_csv(
+        data,
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
         convert_options=pyarrow.csv.ConvertOptions(column_types=types, strings_can_be_null=True),
-    ):
-        offsets = pa.array(range(batch.num_rows + 1), pa.int64())
-        lists = [pa.LargeListArray.from_arrays(offsets, each, mask=each.is_null()) for each in batch.columns]
-        yield from RecordBatchToExamples(pa.record_batch(lists, names))
+    )
 
 
 def written(
@@ -156,8 +190,10 @@ PEERS: dict[str, Callable[[Path, Path, int], float]] = {
 
 
 def _names(source: Path) -> list[str] | None:
+    if source.suffix != ".csv":
+        return None
     with source.open() as stream:
-        return next(csv.reader(stream)) if source.suffix == ".csv" else None
+        return next(csv.reader(stream))
 
 
 def _share(source: Path, part: int, parts: int) -> bytes:

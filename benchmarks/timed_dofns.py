@@ -1,6 +1,5 @@
 """The DoFns that plan and read, wrapped to note their CPU time. A cluster's workers import them from here."""
 
-import inspect
 import os
 import time
 import uuid
@@ -37,12 +36,7 @@ class _Timed:
 
 class Each(_Timed, flows._Each):
     def process(self, element, *values):  # noqa: ANN001, ANN002, ANN201
-        function = self._function
-        if inspect.isfunction(function):
-            function = inspect.getclosurevars(function).nonlocals.get("function", function)
-        function = getattr(function, "func", function)
-        name = f"{function.__module__.rpartition('.')[2]}.{getattr(function, '__qualname__', '')}"
-        return self.timed(name.replace(".<locals>", ""), super().process(element, *values))
+        return self.timed("planning", super().process(element, *values))
 
 
 class Read(_Timed, planning._Read):

@@ -1,9 +1,11 @@
 """The serialized records of one host, in the order of one epoch."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.data.ops import interleave_op
 
 from tfshard.core.reading.access import Records
 from tfshard.loading.copies import readable_paths
@@ -16,6 +18,8 @@ _RUN_BYTES = 256 * 1024
 _RUN_RECORDS = 512
 # What TensorFlow spends on holding one record, beyond its bytes.
 _HELD_BYTES = 200
+# How many batches an epoch has ready.
+_EPOCH_ELEMENTS = 2
 _BUFFER_BYTES = {True: 256 * 1024, False: 8 << 20}
 
 
@@ -100,6 +104,23 @@ def shuffle(dataset: tf.data.Dataset, buffer: int, seed: int, epoch: tf.Tensor) 
         **dataset._flat_structure,
     )
     return tf.data.experimental.from_variant(variant, dataset.element_spec)
+
+
+def one_ahead(numbers: tf.data.Dataset, epoch: Callable[[tf.Tensor], tf.data.Dataset]) -> tf.data.Dataset:
+    """As `flat_map`, but the next epoch fills its shuffle buffer while this one is being used.
+
+    `Dataset.interleave` would start two epochs ahead, and has no argument to say otherwise.
+    """
+    return interleave_op._ParallelInterleaveDataset(
+        numbers,
+        epoch,
+        cycle_length=1,
+        block_length=1,
+        num_parallel_calls=1,
+        buffer_output_elements=_EPOCH_ELEMENTS,
+        prefetch_input_elements=1,
+        deterministic=True,
+    )
 
 
 def passes() -> tf.data.Dataset:

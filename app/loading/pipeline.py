@@ -13,7 +13,7 @@ from tfshard.core.reading.description import Description
 from tfshard.loading.batches import Batcher, with_last_halved
 from tfshard.loading.graphs import mapped, traced
 from tfshard.loading.options import LoadOptions
-from tfshard.loading.order import Order, passes, shuffle
+from tfshard.loading.order import Order, one_ahead, passes, shuffle
 from tfshard.loading.parsing import Parser
 from tfshard.loading.plan import plan_of
 from tfshard.loading.python_map import PythonMap
@@ -44,9 +44,10 @@ def build(records: Records, described: Description, options: LoadOptions) -> tf.
         numbers = tf.data.Dataset.range(first, _FOR_EVER if options.repeat else options.epochs or 1)
     else:
         numbers = passes()
-    dataset = numbers.flat_map(
-        traced(lambda n: epochs.epoch(n, tf.cast(tf.equal(n, first), tf.int64) * skipped))
-    )
+    epoch = traced(lambda n: epochs.epoch(n, tf.cast(tf.equal(n, first), tf.int64) * skipped))
+    # A cache is filled by the first epoch, and leaves the later ones nothing to wait for.
+    refills = options.shuffle and not options.cache and (options.repeat or (options.epochs or 1) > 1)
+    dataset = one_ahead(numbers, epoch) if refills else numbers.flat_map(epoch)
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps)).prefetch(tf.data.AUTOTUNE)
     return dataset.with_options(_settings(options, epochs.python))
 

@@ -30,7 +30,7 @@ class _Move(NamedTuple):
     """The records from `start` to `stop` of a staged file lie in a shard. Paths are relative, as folders may move.
 
     Attributes:
-        index: Has the entries of the staged blocks that held them.
+        entries: The index entries of the staged blocks that held them.
         shard: Its names once it is complete and until then.
         offset: Where the shard's blocks that hold them start, and `length` those blocks' size.
         skip: How many other records come first in those blocks.
@@ -38,7 +38,7 @@ class _Move(NamedTuple):
 
     start: int
     stop: int
-    index: Span
+    entries: Span
     shard: tuple[str, str]
     offset: int
     length: int
@@ -127,7 +127,7 @@ def _noted(path: str) -> list[_Move] | None:
 
 
 def _restored(path: str, moves: list[_Move], scratch: Scratch, codec: Codec) -> bytes:
-    first, last = moves[0].index, moves[-1].index
+    first, last = moves[0].entries, moves[-1].entries
     entries = Span(
         storage.join(scratch.staging, first.path), first.start, last.start + last.length - first.start
     )

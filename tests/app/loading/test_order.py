@@ -1,4 +1,5 @@
 import os
+import queue
 
 import numpy as np
 import pytest
@@ -6,6 +7,8 @@ import tensorflow as tf
 
 import tfshard
 from tests.foreign import numbered, write
+from tfshard.loading.graphs import traced
+from tfshard.loading.order import one_ahead
 from tfshard.loading.steps import Share
 
 
@@ -66,6 +69,20 @@ def test_the_shuffle_buffer_is_bounded_in_bytes(tmp_path):
     found = flat(split.load(10, columns="n", shuffle=True, shuffle_bytes=100_000))
     assert found != sorted(found) == list(range(200))
     assert max(n - at for at, n in enumerate(found)) < 10
+
+
+def test_the_next_epoch_begins_while_this_one_is_used_and_no_later_one_does():
+    begun = queue.Queue()
+
+    def epoch(number):
+        noted = tf.numpy_function(lambda value: begun.put(int(value)) or value, [number], tf.int64)
+        return tf.data.Dataset.from_tensors(noted).repeat(1000)
+
+    elements = iter(one_ahead(tf.data.Dataset.range(5), traced(epoch)))
+    assert next(elements) == 0
+    assert {begun.get(timeout=60), begun.get(timeout=60)} == {0, 1}
+    assert [int(next(elements)) for _ in range(900)] == [0] * 900
+    assert begun.empty()
 
 
 def test_repeat_never_ends_and_says_so(numbers):

@@ -2,7 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from benchmarks.images_circles import error_of, found_in, masked_photographs, photographs_in
+from benchmarks.image_inputs import photographs_in
+from benchmarks.images_circles import error_of, found_in, masked_photographs
 from benchmarks.images_discs import HARDSHIPS, photograph
 from tests.pictures import decoded, encoded, noise, run, save
 from tfshard import CropCircle, HoughCircles, Rejected, UsageError

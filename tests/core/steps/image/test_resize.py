@@ -3,7 +3,8 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from benchmarks.images import full_size_fundus, reduced_decode_psnr
+from benchmarks.image_inputs import full_size_fundus
+from benchmarks.images import reduced_decode_psnr
 from tests.pictures import noise, smooth
 from tfshard import Grayscale, Resize, UsageError
 from tfshard.core.media.image._resample import resample_into
