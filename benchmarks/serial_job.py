@@ -21,28 +21,26 @@ from typing import Any
 from tfshard.cli.main import main
 from tfshard.core.base import startup
 from tfshard.core.index import stage, worker_processes
+from tfshard.core.steps.processes.child import Child
 
 SAMPLES_A_SECOND = 100
 # A worker is at work while it is in one of these. Anywhere else, it or the launching thread works alone.
-_SHARED = (
-    (stage.Share, "do"),
-    (worker_processes._RemoteShare, "_ask"),
-    (worker_processes.WorkerProcesses, "share"),
-)
-
+_SHARED = ((stage.Share, "do"), (worker_processes._RemoteShare, "_ask"))
 # Stacks that hold the GIL even while two workers are at work: in those functions, or on a thread of their own.
 _BESIDE = re.compile(r"\.noting \(|\b_worker \(|\.show \(|Console\.progress \(")
 
 _changes: list[tuple[float, int]] = []
+# Waiting for a process to start is a part of start-up. It counts as so many workers, to be told from work.
+_STARTING = 1000
 
 
-def _noted(function: Callable[..., Any]) -> Callable[..., Any]:
+def _noted(function: Callable[..., Any], weight: int = 1) -> Callable[..., Any]:
     def noting(*arguments: Any) -> Any:
-        _changes.append((time.perf_counter(), 1))
+        _changes.append((time.perf_counter(), weight))
         try:
             return function(*arguments)
         finally:
-            _changes.append((time.perf_counter(), -1))
+            _changes.append((time.perf_counter(), -weight))
 
     return noting
 
@@ -53,7 +51,7 @@ def _timeline(start: float, end: float) -> tuple[float, float]:
     busy, before = 0, start
     for moment, change in [*sorted(_changes), (end, 0)]:
         alone += (moment - before) * (busy < 2)
-        work += (moment - before) * max(busy, 1)
+        work += (moment - before) * (max(busy, 1) if busy < _STARTING else busy % _STARTING)
         busy, before = busy + change, moment
     return alone, work
 
@@ -65,6 +63,7 @@ def measure(py_spy: str, words: list[str], samples: Path) -> dict[str, float]:
             importlib.import_module(f"tfshard.{module}")
     for owner, name in _SHARED:
         setattr(owner, name, _noted(getattr(owner, name)))
+    Child.finish_loading = _noted(Child.finish_loading, _STARTING)  # type: ignore[method-assign]
     flags = f"record --gil --nonblocking --format raw --rate {SAMPLES_A_SECOND} --pid {os.getpid()}"
     with subprocess.Popen([py_spy, *flags.split(), "--output", samples], stdout=subprocess.PIPE) as spy:
         assert spy.stdout

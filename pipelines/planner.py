@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from tfshard.core import storage
 from tfshard.core.base import memory
 from tfshard.core.base.errors import SchemaWidened
 from tfshard.core.dataset.plan import Plan
 from tfshard.core.dataset.run_lock import RunLock
+from tfshard.core.index import workers
 from tfshard.core.index.flow import Summary
 from tfshard.core.index.local_flow import start_on, value_of
 from tfshard.core.jobs.chunk_converter import ChunkConverter
@@ -22,6 +24,7 @@ from tfshard.core.sources.item_source import ItemSource
 from tfshard.core.sources.source import Contents, Index
 from tfshard.core.steps.functions import FunctionStep, parse_function
 from tfshard.core.steps.image.chain import prepared
+from tfshard.core.storage.local_listing import holds_at_least
 from tfshard.pipelines.observer import Observer
 
 if TYPE_CHECKING:
@@ -52,15 +55,19 @@ class Planner:
                 parse_function(step.function).take_modules_along()
         for extension in recipe.source.extensions if on_cluster else ():
             extension.code.take_modules_along()
-        with self._showing_progress():
-            self._survey = survey(recipe, self._workers, on_cluster=on_cluster)
-        self.format = self._survey.source.format
-        self._of_items = isinstance(self._survey.source, ItemSource)
         # Installed decoders run in processes already.
         self._portable = self._workers.may_use_processes and not decoders.installed()
         if not self._portable:
             self._workers.keep_to_threads()
-        elif not self._of_items:
+        elif any(
+            holds_at_least(storage.absolute(each.target), workers.MANY_INPUTS) for each in recipe.sources
+        ):
+            self._workers.expect_much([ChunkConverter.__module__])
+        with self._showing_progress():
+            self._survey = survey(recipe, self._workers, on_cluster=on_cluster)
+        self.format = self._survey.source.format
+        self._of_items = isinstance(self._survey.source, ItemSource)
+        if not self._of_items:
             # For the passes that come before the plan, which --limit may keep short.
             listed = None if recipe.source.limit else self._survey.listed
             sample = value_of(listed.sample) if listed else ()

@@ -102,6 +102,7 @@ class JobFn(_Stateless):
     def counted(self, staged: Staged, *, reused: bool = False) -> Staged:
         if monitor := self.monitor:
             monitor.count(staged, reused=reused)
+            return staged
         counts = {f"inputs_{outcome}": count for outcome, count in staged.tally.inputs.items()}
         counts |= {"records": staged.tally.records, "source_bytes": staged.size}
         for name, count in counts.items():

@@ -14,6 +14,8 @@ import sys
 import threading
 from collections.abc import Iterator
 
+from tfshard.core.base import memory
+
 _UNUSED_BY_A_LOCAL_JOB = frozenset(
     ["apitools", "azure", "boto3", "botocore", "bson", "dask", "google.api_core", "google.auth", "google.cloud",
      "hdfs", "IPython", "oauth2client", "pymongo", "tensorflow", "torch"]
@@ -40,6 +42,7 @@ def own_process() -> None:
     _hider.names = frozenset(["pandas"])
     sys.meta_path.insert(0, _hider)
     gc.set_threshold(_STARTING_THRESHOLD)
+    memory.keep_for_next_batch()
 
 
 def hide_nothing() -> None:

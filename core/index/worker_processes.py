@@ -11,12 +11,10 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import cloudpickle
-
 from tfshard.core.base import memory, startup
 from tfshard.core.base.errors import DataError, TfshardError
 from tfshard.core.index.spill import SpillFile
-from tfshard.core.index.stage import Report, Share, Stage, Task
+from tfshard.core.index.stage import Report, Share, Stage
 from tfshard.core.steps.processes.channel import Failure
 from tfshard.core.steps.processes.child import Child, Died
 from tfshard.core.storage.reader_cache import close_cursors
@@ -78,6 +76,7 @@ class WorkerProcesses:
             child.close()
 
     def close(self) -> None:
+        self.kill()
         for worker in list(self._children):
             self.end(worker)
         with self._lock:
@@ -91,13 +90,13 @@ class _RemoteShare:
         self._child, self._report = child, report
         self._ask("begin", stage.packed)
 
-    def do(self, task: Task) -> Any:
-        return self._ask("do", cloudpickle.dumps(task, pickle.HIGHEST_PROTOCOL))
+    def do(self, tasks: Sequence[bytes]) -> list[Any]:
+        return self._ask("do", tasks)
 
     def finish(self) -> Any:
-        return self._ask("finish", pickle.dumps(None))
+        return self._ask("finish", None)
 
-    def _ask(self, what: str, argument: bytes) -> Any:
+    def _ask(self, what: str, argument: Any) -> Any:
         try:
             (answer,) = self._child.apply([(what, argument)])
         except Died as died:
@@ -134,20 +133,20 @@ class _Server:
             importlib.import_module(module)
         self._spill, self._progress = SpillFile(folder, descriptor), Counter[str]()
 
-    def __call__(self, message: tuple[str, bytes]) -> tuple[Any, Exception | None, Counter[str]]:
+    def __call__(self, message: tuple[str, Any]) -> tuple[Any, Exception | None, Counter[str]]:
         self._progress.clear()
         try:
-            return getattr(self, message[0])(pickle.loads(message[1])), None, self._progress
+            return getattr(self, message[0])(message[1]), None, self._progress
         except Exception as error:
             if not isinstance(error, TfshardError):
                 error.add_note("In a worker process:\n" + "".join(traceback.format_tb(error.__traceback__)))
             return None, error, self._progress
 
-    def begin(self, stage: Stage) -> None:
-        self._share = Share(stage, self._spill, self._count, threading.Event())
+    def begin(self, stage: bytes) -> None:
+        self._share = Share(pickle.loads(stage), self._spill, self._count, threading.Event())
 
-    def do(self, task: Task) -> Any:
-        return self._share.do(task)
+    def do(self, tasks: Sequence[bytes]) -> list[Any]:
+        return [self._share.do(pickle.loads(task)) for task in tasks]
 
     def finish(self, _: None) -> Any:
         result = self._share.finish()

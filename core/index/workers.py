@@ -10,6 +10,7 @@ from typing import Any
 from tfshard.core.index.flow import listening
 from tfshard.core.index.spill import SpillFile
 from tfshard.core.index.stage import Share, Stage, Task
+from tfshard.core.index.task_queue import TaskQueue
 from tfshard.core.index.worker_processes import WorkerProcesses
 
 # Starting the processes takes half a second, which is what this many small files take on one core.
@@ -63,7 +64,9 @@ class Workers:
                 stop.set()
                 self._processes.kill()
 
-        own, *others = self.shares(stage, itertools.chain(first, tasks), stop)[: max(len(first), 1)]
+        # A task that is alone gains nothing from a process, and might have to wait for that to start.
+        shares = self.shares(stage, itertools.chain(first, tasks), stop, in_threads=len(first) < 2)
+        own, *others = shares[: max(len(first), 1)]
         threads = [threading.Thread(target=work, args=(share,), daemon=True) for share in others]
         for thread in threads:
             thread.start()
@@ -79,23 +82,24 @@ class Workers:
         return [result for _, result in sorted(results, key=lambda each: each[0])]
 
     def shares(
-        self, stage: Stage, tasks: Iterator[Task], stop: threading.Event
+        self, stage: Stage, tasks: Iterator[Task], stop: threading.Event, *, in_threads: bool = False
     ) -> list[Iterator[tuple[float, Any]]]:
         """For each worker, the number and the result of whichever task is next each time that it is asked."""
-        numbered, lock = enumerate(tasks), threading.Lock()
+        queue = TaskQueue(tasks, self.count)
 
         def share(worker: int) -> Iterator[tuple[float, Any]]:
             here, apart = Share(stage, self.spill, self._count, stop), None
             while not stop.is_set():
-                with lock, listening(self._count):
-                    number, task = next(numbered, (0, None))
-                if task is None:
-                    yield from ((math.inf, each.finish()) for each in (here, apart) if each)
-                    return
-                if self.use_processes and not apart:
+                if self.use_processes and not (apart or in_threads):
                     apart = self._processes.share(worker, stage, self._count)
                     self.may_use_processes &= apart is not None
-                yield number, (apart or here).do(task)
+                with listening(self._count):
+                    taken: list[tuple[int, Any]] = queue.for_process() if apart else queue.for_thread()
+                if not taken:
+                    yield from ((math.inf, each.finish()) for each in (here, apart) if each)
+                    return
+                numbers, own = zip(*taken, strict=True)
+                yield from zip(numbers, apart.do(own) if apart else map(here.do, own), strict=True)
 
         return list(map(share, range(self.count)))
 

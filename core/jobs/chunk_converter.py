@@ -1,8 +1,10 @@
 """A chunk's whole way from its refs to its staged blocks, for a local worker's process."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 
+from tfshard.core.base.features import Features
 from tfshard.core.dataset.chunks import Chunk
 from tfshard.core.dataset.context import JobContext
 from tfshard.core.dataset.plan import Plan
@@ -19,10 +21,18 @@ class ChunkConverter(Sink):
     def __init__(self, plan: Plan, steps: Sequence[Step], context: JobContext, spill: SpillFile) -> None:
         self._plan, self._steps, self._context = plan, steps, context
         self._stager = Stager(context)
+        self._features: Features | None = None
 
     def take(self, items: Iterator[Chunk]) -> list[tuple[Staged, bool]]:
         """Each part, and whether an earlier run had staged it."""
-        return [pair for chunk in items for pair in self._staged(chunk)]
+        return [(self._lightened(part), reused) for chunk in items for part, reused in self._staged(chunk)]
+
+    def _lightened(self, part: Staged) -> Staged:
+        """The job need hear of the same features only once, and it reads every worker's parts with one core."""
+        if part.tally.features == self._features:
+            return replace(part, tally=replace(part.tally, features=None))
+        self._features = part.tally.features
+        return part
 
     def _staged(self, chunk: Chunk) -> Iterator[tuple[Staged, bool]]:
         if (parts := already_staged(self._context, chunk)) is not None:

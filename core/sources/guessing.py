@@ -8,6 +8,7 @@ from tfshard.core.storage.ahead import MAX_BYTES, ahead
 
 # Little enough that what was read to find the cuts is still cached when it is converted.
 SPAN_BYTES = 64_000_000
+_SPARE_SPANS = 2
 
 
 def guessed_ahead(sections: Iterable[Section], threads: int) -> Iterator[tuple[Section, dict[str, Guesses]]]:
@@ -17,9 +18,7 @@ def guessed_ahead(sections: Iterable[Section], threads: int) -> Iterator[tuple[S
         for section in sections
         for start in (range(0, section.refs[0].size, SPAN_BYTES) if _is_enterable(section) else [0])
     )
-    # A cut is found several times as fast as its rows are converted.
-    threads = -(-threads // 2)
-    found = ahead(_guess, spans, lambda _: MAX_BYTES // (threads + 1), threads)
+    found = ahead(_guess, spans, lambda _: MAX_BYTES // (threads + _SPARE_SPANS), threads)
     for _, own in itertools.groupby(found, lambda each: each[0].number):
         section, first = next(own)
         later = (guesses for _, guesses in own)  # noqa: B031

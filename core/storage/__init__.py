@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 from tfshard.core.base.errors import UsageError
-from tfshard.core.storage import lease, sampling
+from tfshard.core.storage import ahead, lease, sampling
 from tfshard.core.storage.archives import members
 from tfshard.core.storage.compression import without_compression_suffix
 from tfshard.core.storage.errors import Busy, Refused, StoreError
@@ -61,6 +61,7 @@ __all__ = [
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _BY_NAME = operator.attrgetter("name")
+_MANY_FILES, _DELETING_THREADS = 200, 16
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
@@ -191,9 +192,7 @@ def concurrently(
     """
     if is_local(near):
         return map(function, items)
-    from tfshard.core.storage.ahead import ahead
-
-    return ahead(function, items, size)
+    return ahead.ahead(function, items, size)
 
 
 def writing(path: str, *, replace: bool = True, sync: bool = True) -> AbstractContextManager[BinaryIO]:
@@ -251,7 +250,11 @@ def remove(path: str) -> None:
 
 def remove_all(paths: Sequence[str]) -> None:
     """Deletes these files. Nothing here deletes a folder's content unseen, as it may hold a user's files too."""
-    if paths:
+    if len(paths) > _MANY_FILES and is_local(paths[0]):
+        # A disk may make each deletion wait until it has given the blocks back.
+        shares = [paths[first::_DELETING_THREADS] for first in range(_DELETING_THREADS)]
+        list(ahead.ahead(lambda share: list(map(remove, share)), shares))
+    elif paths:
         list(concurrently(paths[0], remove, paths))
 
 

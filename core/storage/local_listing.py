@@ -1,5 +1,6 @@
 """Listing a disk. One worker reads a folder's names, and all share the stats, which cost far more."""
 
+import contextlib
 import functools
 import itertools
 import os
@@ -100,6 +101,17 @@ class Names(Partition):
             return self.reaches(folder) and own not in skipped and own not in above
 
         return enters
+
+
+def holds_at_least(folder: str, count: int) -> bool:
+    """A quick guess, from no more than `count` names below it. Links are not followed."""
+    folders = [folder]
+    while folders and count > 0:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in itertools.islice(entries, count):
+                count -= 1
+                folders += [entry.path] * entry.is_dir(follow_symlinks=False)
+    return count <= 0
 
 
 def identity(status: os.stat_result) -> tuple[int, int]:
