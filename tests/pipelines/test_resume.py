@@ -3,7 +3,7 @@ import pytest
 import tfshard
 from tests import sources
 from tests.readback import dataset_bytes, records_of
-from tfshard.core.dataset import assembly, staging
+from tfshard.core.dataset import assembly
 
 
 @pytest.fixture
@@ -12,7 +12,7 @@ def photos(tmp_path):
 
 
 @pytest.fixture
-def stopped(monkeypatch):
+def stopped(monkeypatch, staged_from_now):
     """Runs a conversion until all is staged, and gives a list that then grows with each chunk staged again."""
 
     def stop(*arguments):
@@ -22,11 +22,7 @@ def stopped(monkeypatch):
         with monkeypatch.context() as patch, pytest.raises(tfshard.DataError, match="stopped"):
             patch.setattr(assembly, "assemble", stop)
             tfshard.convert(*arguments, **options)
-        staged, remember = [], staging.Stager._remember
-        monkeypatch.setattr(
-            staging.Stager, "_remember", lambda *both: staged.append(both[1]) or remember(*both)
-        )
-        return staged
+        return staged_from_now()
 
     return run
 

@@ -12,7 +12,7 @@ from tests.readback import dataset_bytes
 from tests.servers.proxy import Fault, flaky
 from tests.servers.transfer import contents
 from tfshard.core import storage
-from tfshard.core.dataset import assembly, moving, staging
+from tfshard.core.dataset import assembly, moving
 from tfshard.core.index import chunks
 from tfshard.core.jobs import staging_place
 from tfshard.core.storage import direct
@@ -75,7 +75,7 @@ def test_a_night_holds_its_new_records_once(tmp_path, peaks):
 
 
 @pytest.fixture
-def interrupted(monkeypatch):
+def interrupted(monkeypatch, staged_from_now):
     """Fails a conversion once it has moved some takes. Gives a list that grows with each chunk staged again."""
 
     def run(moves, *arguments, **options):
@@ -89,11 +89,7 @@ def interrupted(monkeypatch):
         with monkeypatch.context() as patch, pytest.raises(tfshard.DataError, match="stopped"):
             patch.setattr(moving, "_release", failing)
             tfshard.convert(*arguments, **options)
-        staged, remember = [], staging.Stager._remember
-        monkeypatch.setattr(
-            staging.Stager, "_remember", lambda *both: staged.append(both[1]) or remember(*both)
-        )
-        return staged
+        return staged_from_now()
 
     return run
 
