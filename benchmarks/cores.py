@@ -62,7 +62,7 @@ def _measured(command: str, source: object, *flags: object) -> dict[str, float]:
 
 def _row(command: str, name: str, source: Path, tiny: Path, flags: tuple[object, ...]) -> list[Cell]:
     whole, start = _measured(command, source, *flags), _measured(command, tiny, *flags)
-    work, gil, serial = (whole[key] - start[key] for key in ("work", "gil", "serial"))
+    work, gil, serial = (max(whole[key] - start[key], 0) for key in ("work", "gil", "serial"))
     return [name, Figure(work, ".0f"), Figure(gil / work, ".1%"), Figure(serial / work, ".1%")]
 
 
