@@ -21,13 +21,13 @@ def write_joined(path: str, takes: Sequence[Take], context: JobContext) -> list[
     """The entries of the shard's blocks. None, with nothing written, if the server would spare no download."""
     scratch = context.scratch
     least = storage.least_part(path, scratch.staging, sum(take.piece.data.length for take in takes))
-    if least is None or not any(_is_candidate(take, least, context) for take in takes):
+    if least is None:
+        return None
+    candidates = [_is_candidate(take, least, context) for take in takes]
+    if not any(candidates):
         return None
     indexes = list(storage.concurrently(path, lambda take: take.piece.read_index(), takes))
-    kept = [
-        _is_candidate(take, least, context) and unjoined
-        for take, unjoined in zip(takes, _unjoined(takes, indexes), strict=True)
-    ]
+    kept = [all(both) for both in zip(candidates, _unjoined(takes, indexes), strict=True)]
     if not any(kept):
         return None
     entries: list[Entry] = []

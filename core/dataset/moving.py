@@ -45,9 +45,9 @@ class _Move(NamedTuple):
     skip: int
 
 
-def can_move(folder: str, context: JobContext) -> bool:
+def can_move(path: str, context: JobContext) -> bool:
     """On a cluster two attempts at one shard may run at once, and its disks are not ours to spare."""
-    return bool(context.monitor) and storage.is_local(folder) and storage.is_local(context.scratch.staging)
+    return bool(context.monitor) and storage.is_local(path) and storage.is_local(context.scratch.staging)
 
 
 def write_moving(path: str, blocks: Iterable[Block], takes: Sequence[Take], scratch: Scratch) -> list[Entry]:
@@ -134,12 +134,13 @@ def _restored(path: str, moves: list[_Move], scratch: Scratch, codec: Codec) -> 
     index = BlockIndex(np.frombuffer(entries.read(), ENTRY))
     parts = [_in_shard(move, scratch) for move in moves]
     data, checksum = b"".join(parts), index.totals()[2]
-    if f"{crc32c(data):08x}" != checksum:
-        # Assembly has cut or joined some of its blocks. The same records pack to the same bytes.
-        records = Framed.join([_records(part, move, codec) for part, move in zip(parts, moves, strict=True)])
-        edges = itertools.pairwise(index.record_starts.tolist())
-        whole = len(records) == index.record_starts[-1]
-        data = b"".join(codec.block(records.slice(*edge)).data for edge in edges) if whole else b""
+    if f"{crc32c(data):08x}" == checksum:
+        return data
+    # Assembly has cut or joined some of its blocks. The same records pack to the same bytes.
+    records = Framed.join([_records(part, move, codec) for part, move in zip(parts, moves, strict=True)])
+    edges = itertools.pairwise(index.record_starts.tolist())
+    whole = len(records) == index.record_starts[-1]
+    data = b"".join(codec.block(records.slice(*edge)).data for edge in edges) if whole else b""
     if f"{crc32c(data):08x}" != checksum:
         raise DataError(f"the records of {path} were damaged while the job ran. Run the same command again.")
     return data

@@ -102,7 +102,7 @@ class Scratch:
         return folder == self.staging and self._is_signed(name)
 
     def has_staged(self) -> bool:
-        return any(map(self._is_signed, storage.names_in(self.staging)))
+        return self._holds_signed(self.staging)
 
     def aside(self, name: str) -> str:
         return storage.join(self.folder, self.signed(name))
@@ -177,7 +177,7 @@ class Scratch:
         marker = read_marker(self.output)
         if marker and not marker.files:
             folders = [self.folder, *map(self._staging, [None, *marker.temp_dirs])]
-            if not any(self._is_signed(name) for folder in folders for name in storage.names_in(folder)):
+            if not any(map(self._holds_signed, folders)):
                 self.clear()
                 self.release()
 
@@ -198,6 +198,9 @@ class Scratch:
     def _is_signed(self, name: str) -> bool:
         match = _SIGNED.fullmatch(name)
         return match is not None and match[2] == self._signature(match[1])
+
+    def _holds_signed(self, folder: str) -> bool:
+        return any(map(self._is_signed, storage.names_in(folder)))
 
     def _swap(self, content: bytes | None, marker: Marker | None) -> bool:
         written = None if marker is None else json.dumps(msgspec.to_builtins(marker)).encode() + b"\n"

@@ -70,12 +70,12 @@ class WholeChunkReader:
         records = [each.features for each in inputs]
         if set(map(type, itertools.chain.from_iterable(map(dict.values, records)))) - _PLAIN:
             return None
+        images, wanted = self._images([each.files[0] for each in inputs]), self.usual.options.channels
+        if images is None or (wanted and (images.sizes[:, 2] != wanted).any()):
+            return None
         try:
             table = table_of(records)
         except DataError:
-            return None
-        images, wanted = self._images([each.files[0] for each in inputs]), self.usual.options.channels
-        if images is None or (wanted and (images.sizes[:, 2] != wanted).any()):
             return None
         heights, widths, channels = images.sizes.T.copy()
         buffers = [None, pa.py_buffer(images.offsets), pa.py_buffer(images.data)]
