@@ -11,9 +11,9 @@ from PIL import Image
 
 import tfshard
 from tests import sources
-from tests.readback import dataset_bytes, records_of
+from tests.readback import records_of
 from tests.servers.proxy import Fault, flaky, once
-from tests.servers.transfer import contents, upload
+from tests.servers.transfer import contents, same_files, upload
 from tfshard.core import storage
 from tfshard.core.jobs.planning import open_source
 from tfshard.core.jobs.recipe import Recipe
@@ -43,11 +43,6 @@ def pictures(tmp_path_factory):
 def done(outcome):
     assert outcome.code == 0, outcome.err
     return outcome
-
-
-def same_files(remote, local):
-    found = contents(remote)
-    return sorted(found) == sorted(contents(local)) and dataset_bytes(local).items() <= found.items()
 
 
 def test_over_a_page_of_pictures_converts_through_failures_to_the_local_bytes(

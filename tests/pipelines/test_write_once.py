@@ -10,7 +10,7 @@ import tfshard
 from tests import sources
 from tests.readback import dataset_bytes
 from tests.servers.proxy import Fault, flaky
-from tests.servers.transfer import contents
+from tests.servers.transfer import same_files
 from tfshard.core import storage
 from tfshard.core.dataset import assembly, moving
 from tfshard.core.index import chunks
@@ -121,11 +121,6 @@ def test_records_that_were_moved_and_then_harmed_are_made_again(rows, tmp_path, 
     assert dataset_bytes(tmp_path / "out") == dataset_bytes(tmp_path / "whole")
 
 
-def is_same(remote, local):
-    found = contents(remote)
-    return sorted(found) == sorted(contents(local)) and dataset_bytes(local).items() <= found.items()
-
-
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
@@ -142,7 +137,7 @@ def test_one_machine_uploads_each_byte_once(rows, bucket, proxy, tmp_path, cache
     tfshard.convert(source(), bucket, shards=2)
     assert 1 <= proxy.uploaded / size < 1.05
     assert proxy.downloaded < size / 20
-    assert is_same(bucket, tmp_path / "out")
+    assert same_files(bucket, tmp_path / "out")
     assert size_of(cache) == 0
 
 
@@ -187,7 +182,7 @@ def test_a_cluster_has_the_server_put_shards_together(cli, large_rows, bucket, p
     done = cli("convert", large_rows, bucket, *words, *ON_A_CLUSTER)
     assert done.code == 0, done.err
     assert failing or proxy.downloaded < size_of(tmp_path / "out") / 2
-    assert is_same(bucket, tmp_path / "out")
+    assert same_files(bucket, tmp_path / "out")
 
 
 @pytest.mark.parametrize("scheme", ["gs"])
@@ -196,7 +191,7 @@ def test_more_objects_than_one_request_composes(cli, rows, bucket, proxy, tmp_pa
     tfshard.convert(rows, tmp_path / "out")
     assert cli("convert", rows, bucket, *ON_A_CLUSTER).code == 0
     assert proxy.downloaded < size_of(tmp_path / "out") / 4
-    assert is_same(bucket, tmp_path / "out")
+    assert same_files(bucket, tmp_path / "out")
 
 
 @pytest.mark.usefixtures("large_chunks")
@@ -209,7 +204,7 @@ def test_a_server_that_cannot_join_gets_the_shards_uploaded(cli, large_rows, buc
     proxy.fault = refuse
     assert cli("convert", large_rows, bucket, "--compression", "none", *ON_A_CLUSTER).code == 0
     assert proxy.faults
-    assert is_same(bucket, tmp_path / "out")
+    assert same_files(bucket, tmp_path / "out")
 
 
 @pytest.mark.parametrize("scheme", ["gs"])
