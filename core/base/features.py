@@ -9,6 +9,9 @@ from tfshard.core.base.errors import DataError
 Shape = tuple[int | None, ...]
 FeatureType = Literal["int64", "float", "bytes"]
 Content = Literal["text", "image", "mask", "array"]
+Encoding = Literal["numbers", "raw", "zlib", "tensor", "images"]
+LogicalType = Literal["bool", "date", "time", "timestamp", "timestamp_utc", "duration"]
+DTYPE = r"bool|u?int(8|16|32|64)|float(16|32|64|128)|complex(64|128|256)"
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,9 @@ class Feature:
         dtype: The NumPy type of the decoded values, where the stored type does not say.
         dims: The decoded shape of an image, mask or array; None for a dimension that varies.
         sequence: It is one of a SequenceExample's feature lists, and `shape` is that of one step.
+        encoding: How the values of another tool's feature stand for one array of `dtype` and `dims`: as its
+            `numbers`, as `raw` or `zlib` bytes, as a serialized `tensor`, or as encoded `images`.
+        logical_type: What its integers were in the source. Dates are in days, and times in microseconds.
     """
 
     type: FeatureType
@@ -32,6 +38,8 @@ class Feature:
     dtype: str | None = None
     dims: Shape | None = None
     sequence: bool = False
+    encoding: Encoding | None = None
+    logical_type: LogicalType | None = None
 
     def to_json(self) -> dict[str, Any]:
         extras = {
@@ -40,6 +48,8 @@ class Feature:
             "dtype": self.dtype,
             "dims": None if self.dims is None else list(self.dims),
             "sequence": self.sequence or None,
+            "encoding": self.encoding,
+            "logical_type": self.logical_type,
         }
         return {"type": self.type, "shape": list(self.shape)} | {
             k: v for k, v in extras.items() if v is not None
@@ -56,7 +66,13 @@ class Feature:
             data.get("dtype"),
             None if dims is None else tuple(dims),
             data.get("sequence", False),
+            data.get("encoding"),
+            data.get("logical_type"),
         )
+
+    def meaning(self, other: "Feature") -> "Feature":
+        """Stored as this one is, and decoded as `other` is."""
+        return replace(other, shape=self.shape, optional=self.optional, content=other.content or self.content)
 
 
 Features = dict[str, Feature]
@@ -98,4 +114,6 @@ def _merge(name: str, first: Feature, second: Feature) -> Feature:
         content=first.content if first.content == second.content else None,
         dtype=first.dtype if first.dtype == second.dtype else None,
         dims=merge_dims(first.dims, second.dims),
+        encoding=first.encoding if (first.encoding, first.dtype) == (second.encoding, second.dtype) else None,
+        logical_type=first.logical_type if first.logical_type == second.logical_type else None,
     )

@@ -55,6 +55,7 @@ class Outline:
     splits: tuple[str, ...] = ()
     run: Mapping[str, Any] = field(default_factory=dict)
     labelling: Labelling = field(default_factory=Labelling)
+    mask_classes: Classes = field(default_factory=Classes)
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ def draft(
         rejects=Counter(row["reason"] for row in tally.rejects),
         recipe=outline.recipe,
         files=tuple(sorted([*files, *[ACCOUNTS] * context.ledger])),
+        mask_classes=outline.mask_classes,
     )
     name = digest(
         manifest.to_bytes().decode(),
@@ -174,6 +176,6 @@ def check_outcome(tally: Tally, context: JobContext) -> None:
             context, tally.rejects, cause, "Mend them, or check the source and the options."
         )
     if not tally.records:
-        cause = f"the steps dropped all {filtered:,} inputs" if filtered else "the source is empty"
+        cause = f"all {filtered:,} inputs were filtered out" if filtered else "the source is empty"
         raise DataError(f"there is no record to write: {cause}. Nothing was committed.")
     rejects.check_limit(context, tally.rejects, read)

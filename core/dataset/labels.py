@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfshard.core.base.errors import DataError
 from tfshard.core.dataset.tally import Tally
@@ -107,13 +108,18 @@ def _opened(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     return np.diff(lists.offsets), values
 
 
-def count_labels(table: pa.Table, label: str | None, splits: Assignment) -> dict[str, Counter[int]]:
-    """For each split, how often each value of the int64 column, or column of lists, occurs."""
+def count_labels(
+    table: pa.Table, label: str | None, splits: Assignment, classes: Classes | None = None
+) -> dict[str, Counter[int]]:
+    """For each split, how often each id occurs in a column, or a column of lists. A text counts as its class."""
     if label not in table.column_names or not table.num_rows:
         return {}
     values, codes = table[label].combine_chunks(), splits.codes
     if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
         values, codes = values.flatten(), codes[values.value_parent_indices().to_numpy()]
+    if classes and values.type in _TEXTS:
+        names = pa.array([name.encode(errors="surrogateescape") for name in classes.names], pa.large_binary())
+        values = pa.array(classes.ids, pa.int64()).take(pc.index_in(values.cast(names.type), names))
     if values.type != pa.int64():
         return {}
     if values.null_count:

@@ -85,6 +85,7 @@ class Manifest:
     rejects: How many inputs were rejected for each reason.
     files: The dataset's other files, besides the shards and their indexes and ledgers.
     foreign: Present when the shards are someone else's files, which have no blocks: what `index` noted.
+        mask_classes: What the values of its segmentation masks stand for.
     """
 
     compression: str
@@ -98,6 +99,7 @@ class Manifest:
     recipe: Mapping[str, Any] = field(default_factory=dict)
     files: tuple[str, ...] = ()
     foreign: Mapping[str, Any] | None = None
+    mask_classes: Classes = field(default_factory=Classes)
 
     @property
     def records(self) -> int:
@@ -136,6 +138,7 @@ class Manifest:
             "label": self.label,
             "classes": self.classes.names,
             "class_ids": self.classes.ids,
+            **({"mask_classes": self.mask_classes.id_of} if self.mask_classes else {}),
             "splits": splits,
             "inputs": asdict(self.inputs),
             "repairs": dict(sorted(self.repairs.items())),
@@ -185,6 +188,7 @@ def _parse(document: dict[str, Any]) -> Manifest:
         recipe=document["recipe"],
         files=tuple(document.get("files", ())),
         foreign=document.get("foreign"),
+        mask_classes=Classes.from_ids(document.get("mask_classes", {})),
     )
 
 

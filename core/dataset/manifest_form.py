@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
 
-from tfshard.core.base.features import Content, FeatureType
+from tfshard.core.base.features import DTYPE, Content, Encoding, FeatureType, LogicalType
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 _Id = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
@@ -22,14 +22,11 @@ class _Feature(TypedDict):
     shape: Annotated[list[_Size | None], msgspec.Meta(max_length=1)]
     optional: NotRequired[bool]
     content: NotRequired[Content | None]
-    dtype: NotRequired[
-        Annotated[
-            str, msgspec.Meta(pattern=r"^(bool|u?int(8|16|32|64)|float(16|32|64|128)|complex(64|128|256))\Z")
-        ]
-        | None
-    ]
+    dtype: NotRequired[Annotated[str, msgspec.Meta(pattern=rf"^({DTYPE})\Z")] | None]
     dims: NotRequired[_Shape | None]
     sequence: NotRequired[bool]
+    encoding: NotRequired[Encoding]
+    logical_type: NotRequired[LogicalType]
 
 
 class _Shard(TypedDict):
@@ -79,6 +76,7 @@ class _Manifest(TypedDict):
     label: NotRequired[str | None]
     classes: list[str | int | float]
     class_ids: NotRequired[list[_Id]]
+    mask_classes: NotRequired[dict[str, Annotated[int, msgspec.Meta(ge=0, le=65535)]]]
     splits: dict[str, _Split]
     inputs: _Inputs
     repairs: NotRequired[dict[str, _Count]]
@@ -97,6 +95,14 @@ def check_form(document: dict[str, Any]) -> None:
     except msgspec.ValidationError as error:
         raise ValueError(str(error).replace(" - at `$.", " at `")[:300]) from None
     _check_classes(document)
+    for name, feature in document["features"].items():
+        decodes = feature.get("dtype") and (feature.get("encoding") == "numbers") == (
+            feature["type"] != "bytes"
+        )
+        if ("encoding" in feature and not decodes) or (
+            "logical_type" in feature and feature["type"] != "int64"
+        ):
+            raise ValueError(f"its feature {name[:200]!r} cannot be decoded as it says")
     paths = [shard["path"] for split in document["splits"].values() for shard in split["shards"]]
     listed = [*paths, *document.get("files", ())]
     if len(set(map(inside, listed))) < len(listed):

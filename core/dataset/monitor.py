@@ -43,10 +43,13 @@ class Monitor:
             raise Stopped
 
     def count(self, staged: Staged, *, reused: bool = False) -> None:
+        self.advance(staged.size, staged.tally.records, reused=reused)
+
+    def advance(self, size: int, records: int, *, reused: bool = False) -> None:
         with self._lock:
-            self.done += staged.size
-            self.reused += staged.size * reused
-            self.records += staged.tally.records
+            self.done += size
+            self.reused += size * reused
+            self.records += records
 
     def offer(self, feed: Any, items: Iterator[Any]) -> None:
         """The first offer under a name stands."""

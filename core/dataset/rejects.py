@@ -14,6 +14,7 @@ from tfshard.core.dataset.scratch import Scratch
 from tfshard.core.dataset.tally import RejectRow
 from tfshard.core.records.batch import Ref, Reject
 from tfshard.core.records.spool import StandardInput
+from tfshard.core.steps.skip_missing import NOT_FOUND
 
 # A user's exception may quote a whole record.
 _DETAIL_CHARACTERS = 1000
@@ -75,7 +76,14 @@ def check_limit(context: JobContext, rows: Sequence[RejectRow], inputs: int | No
     if len(rows) > limit:
         count = f"at least {len(rows):,} inputs" if inputs is None else f"{len(rows):,} of {inputs:,} inputs"
         cause = f"{count} were rejected, and the limit is {limit:,}"
-        raise failure(context, rows, cause, "Mend them, or allow more with --max-rejected.")
+        missing = any(row["reason"] == NOT_FOUND for row in rows)
+        way_out = "Mend them, or allow more with --max-rejected."
+        raise failure(
+            context,
+            rows,
+            cause,
+            way_out + " To convert the images that are there, give --skip-missing." * missing,
+        )
 
 
 def have_failed_a_run(scratch: Scratch) -> bool:

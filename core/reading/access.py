@@ -53,17 +53,21 @@ class Records:
         return self.starts[-1]
 
     def payload(self, number: int) -> memoryview:
+        return self.framed(number).payload(0)
+
+    def framed(self, number: int) -> Framed:
         at = bisect.bisect_right(self.starts, number) - 1
         number -= self.starts[at]
         last = self._last
         if last is None or last[0] != at or not 0 <= number - last[1] < len(last[2]):
             file = self.files[at]
             forwards = file.index_path is None and file.compression != "none"
-            self._last = last = (at, *(self._run(at, number) if forwards else self._block(at, number)))
-        return last[2].payload(number - last[1])
+            first, run = self._run(at, number) if forwards else self._block(at, number)
+            self._last = last = at, first, file.completed(run)
+        return last[2].slice(number - last[1], number - last[1] + 1)
 
     def runs(self) -> Iterator[Framed]:
-        return (run for file in self.files for run in stream(file))
+        return (file.completed(run) for file in self.files for run in stream(file))
 
     def _block(self, at: int, number: int) -> tuple[int, Framed]:
         file = self.files[at]

@@ -5,14 +5,20 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal, TypeVar, cast
 
+import numpy as np
+import pyarrow as pa
+
 from tfshard.core import storage
 from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.base.run_options import usable_cores
 from tfshard.core.dataset.manifest import Manifest, Shard
+from tfshard.core.records.decoder import splice
+from tfshard.core.records.encoder import encode
+from tfshard.core.records.framing import Framed
 from tfshard.core.storage import File
 from tfshard.core.storage.compression import Compression
 
-FileCompression = Literal["none", "zlib"] | Compression
+FileCompression = Literal["none", "zlib", "arrayrecord"] | Compression
 
 # A request to a bucket mostly waits, so many more run at once than there are cores.
 _REMOTE_THREADS = 32
@@ -29,6 +35,7 @@ class RecordFile:
     stamp: As in `storage.File`; empty for a dataset's shard, which is known from the manifest alone.
     shard: What a manifest says of the file.
     index_path: Its block index. A file from elsewhere has none.
+        partitions: The features that its folders stand for, as in `label=1/part-0.tfrecord`.
     """
 
     path: str
@@ -38,13 +45,39 @@ class RecordFile:
     compression: FileCompression
     shard: Shard | None = None
     index_path: str | None = None
+    partitions: tuple[tuple[str, int | float | str], ...] = ()
+
+    def partition_records(self, count: int) -> Framed:
+        """Examples that hold the `partitions` alone."""
+        kinds = {int: pa.int64(), float: pa.float32(), str: pa.large_binary()}
+        values = {
+            name: pa.scalar(v.encode(errors="surrogateescape") if isinstance(v, str) else v, kinds[type(v)])
+            for name, v in self.partitions
+        }
+        return encode(pa.table({name: pa.repeat(value, count) for name, value in values.items()}))
+
+    @property
+    def partition_payload(self) -> bytes:
+        """To append to a record: two Examples that are joined parse as one."""
+        return bytes(self.partition_records(1).payload(0)) if self.partitions else b""
+
+    def completed(self, records: Framed) -> Framed:
+        """Some of its records, with the `partitions` among their features."""
+        if not self.partitions:
+            return records
+        added = self.partition_records(len(records))
+        return splice(records, np.arange(len(records)), added, dict(self.partitions)) or records
 
     def tf_compression(self) -> str:
         """As TensorFlow names it."""
         if self.compression not in _TF_COMPRESSION:
+            kind = (
+                "an ArrayRecord file"
+                if self.compression == "arrayrecord"
+                else f"compressed with {self.compression}"
+            )
             raise UsageError(
-                f"{self.path} is compressed with {self.compression}, which TensorFlow cannot read. "
-                "Copy it with tfshard reshard."
+                f"{self.path} is {kind}, which TensorFlow cannot read. Copy it with tfshard reshard."
             )
         return _TF_COMPRESSION[self.compression]
 

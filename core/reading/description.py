@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from tfshard.core.base.features import Feature, Features
+from tfshard.core.base.units import counted
 from tfshard.core.index.classes import Classes
 from tfshard.core.reading.collection import Collection, RecordFile, work_on
-from tfshard.core.reading.labels import LABELS, OBJECT_LABELS, class_lists, tfds_facts
+from tfshard.core.reading.labels import LABELS, OBJECT_LABELS, LabelTally, class_lists
 from tfshard.core.reading.stream import Salvage, stream
 from tfshard.core.reading.survey import Survey
+from tfshard.core.reading.tfds import UNUSED, TfdsMetadata
 
 Kind = Literal["Example", "SequenceExample", "other"]
 
@@ -26,6 +28,7 @@ class Description:
     sampled: Some records were not read, and may differ.
     classes_sampled: The classes are only those that the sample showed.
     survey: What was read. None when a manifest told.
+    class_counts: Where it is known, how often each class occurs in what was read.
     """
 
     kind: Kind
@@ -37,6 +40,8 @@ class Description:
     classes_sampled: bool = False
     notes: tuple[str, ...] = ()
     survey: Survey | None = None
+    mask_classes: Classes = field(default_factory=Classes)
+    class_counts: tuple[int, ...] = ()
 
 
 def describe(collection: Collection) -> Description:
@@ -47,16 +52,26 @@ def describe(collection: Collection) -> Description:
     noted = manifest.foreign or {}
     kind = noted.get("kind") or _kind(manifest.features, bool(manifest.features) or not manifest.records)
     layout = noted.get("layout") or _layout(manifest.features)
-    return Description(kind, manifest.features, manifest.classes, manifest.label, layout)
+    return Description(
+        kind, manifest.features, manifest.classes, manifest.label, layout, mask_classes=manifest.mask_classes
+    )
 
 
 def surveyed(
-    collection: Collection, budget: int | None = SAMPLE_BYTES, salvage: Salvage | None = None
+    collection: Collection,
+    budget: int | None = SAMPLE_BYTES,
+    salvage: Salvage | None = None,
+    *,
+    decode: bool = False,
+    label: str | None = None,
 ) -> Description:
-    """From about `budget` bytes of records, taken from the start of files of every split; None reads all."""
+    """From about `budget` bytes of records, taken from the start of files of every split; None reads all.
+
+    With `decode`, each image is tried. `label` names the label's feature.
+    """
     files = collection.files
     share = None
-    if budget is not None and sum(map(_likely_raw_bytes, files)) > budget:
+    if budget is not None and sum(map(likely_raw_bytes, files)) > budget:
         each = max(1, _SAMPLE_FILES // len(collection.splits))
         files = [file for split in collection.splits.values() for file in _spread(split, each)]
         share = budget // len(files)
@@ -64,19 +79,24 @@ def surveyed(
         share = 4 * budget
     survey, whole = Survey(), len(files) == len(collection.files)
     for start in range(0, len(files), _FILES_AT_ONCE):
-        for part, ended in work_on(lambda f: survey_file(f, share, salvage), files[start:][:_FILES_AT_ONCE]):
+        for part, ended in work_on(
+            lambda f: survey_file(f, share, salvage, Survey(labels=LabelTally(named=label), decode=decode)),
+            files[start:][:_FILES_AT_ONCE],
+        ):
             survey.absorb(part)
             whole &= ended
     return description_of(collection, survey, sampled=not whole)
 
 
-def survey_file(file: RecordFile, share: int | None, salvage: Salvage | None = None) -> tuple[Survey, bool]:
+def survey_file(
+    file: RecordFile, share: int | None, salvage: Salvage | None = None, survey: Survey | None = None
+) -> tuple[Survey, bool]:
     """The survey of about `share` bytes, and whether that was the whole file."""
-    survey, read = Survey(), 0
+    survey, read = survey or Survey(), 0
     for run in stream(file, salvage=salvage, run_bytes=min(max(share or 1 << 22, 1 << 16), 1 << 22)):
         if share is not None and read >= share:
             return survey, False
-        survey.add(run)
+        survey.add(file.completed(run))
         read += len(run.bytes)
     return survey, True
 
@@ -93,14 +113,18 @@ def description_of(collection: Collection, survey: Survey, sampled: bool) -> Des
     if kind == "other":
         return Description(kind, {}, sampled=sampled, notes=tuple(notes), survey=survey)
     found = Description(kind, features, layout=_layout(features), sampled=sampled, survey=survey)
+    notes += [line for name, f in features.items() if f.content == "image" for line in _blanks(name, survey)]
     return _with_labels(replace(found, notes=tuple(notes)), collection, survey)
 
 
 def _with_labels(found: Description, collection: Collection, survey: Survey) -> Description:
-    tfds = tfds_facts(collection.others)
-    told, numbered = tfds or (None, Classes())
-    label = next((name for name in (told, *LABELS) if name in found.features), None)
-    found = replace(found, label=label, layout="TFDS" if tfds else found.layout)
+    tfds = TfdsMetadata.among(collection.others)
+    label = next(
+        (name for name in (survey.labels.named, tfds and tfds.label, *LABELS) if name in found.features), None
+    )
+    found, numbered = replace(found, label=label), tfds.classes(label) if tfds else Classes()
+    if tfds:
+        found = replace(found, layout="TFDS", features=found.features | tfds.described(found.features))
     if label is None or found.features[label].type == "float" or found.features[label].dims:
         return found
     seen = survey.labels.classes(label)
@@ -113,17 +137,33 @@ def _with_labels(found: Description, collection: Collection, survey: Survey) -> 
         return found  # It is stored one-hot, so its values are no classes.
     lists, unread = class_lists(collection.others, seen.names)
     if tfds:
-        lists = [(file, classes) for file, classes in lists if file.name.endswith(f"{label}.labels.txt")]
+        ending = tuple(f"{label.replace('/', mark)}.labels.txt" for mark in "-.")
+        lists = [(file, _used(classes)) for file, classes in lists if file.name.endswith(ending)]
     notes = list(found.notes)
     for file, classes in lists[:1]:
         notes += survey.labels.disagreements(label, classes, file.name)
         notes += [f"the label maps {file.name} and {f.name} differ." for f, c in lists if c != classes][:1]
     # Where the map is wrong, the ids in the records are still what a model would be trained on.
     agreed = lists[0][1] if lists and len(notes) == len(found.notes) else numbered
-    if collection.manifest and collection.manifest.foreign is None:
+    if collection.manifest and collection.manifest.foreign is None and collection.manifest.label == label:
         agreed = collection.manifest.classes
     return replace(
         found, classes=agreed or seen, classes_sampled=found.sampled and not agreed, notes=(*notes, *unread)
+    )
+
+
+def _used(classes: Classes) -> Classes:
+    return Classes.from_ids({name: n for name, n in classes.id_of.items() if name != UNUSED.format(n)})
+
+
+def _blanks(name: str, survey: Survey) -> list[str]:
+    tally = survey.tallies[name]
+    faults = {"empty": tally.blank, "cannot be decoded": tally.undecodable}
+    said = " and ".join(f"{count:,} {fault}" for fault, count in faults.items() if count)
+    way_out = f"Leave such records out with tfshard reshard --where 'octet_length(\"{name}\") > 0'."
+    way_out = "tfshard convert --channels 3 rejects such records." if tally.undecodable else way_out
+    return [f'the images in "{name}", in {counted(survey.examples, "record")}: {said}. {way_out}'] * bool(
+        said
     )
 
 
@@ -142,7 +182,7 @@ def _layout(features: Mapping[str, Feature]) -> str | None:
     return "TF-Slim" if {"image/encoded", "image/class/label"} <= features.keys() else None
 
 
-def _likely_raw_bytes(file: RecordFile) -> int:
+def likely_raw_bytes(file: RecordFile) -> int:
     if file.shard and file.shard.raw_bytes:
         return file.shard.raw_bytes
     return file.size * (1 if file.compression == "none" else 4)

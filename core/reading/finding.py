@@ -26,6 +26,7 @@ from tfshard.core.reading.collection import Collection, RecordFile, look_at, sha
 from tfshard.core.reading.indexes import read_index
 from tfshard.core.reading.inflating import sniff
 from tfshard.core.reading.naming import is_loose_name, named_like_records, series_notes, split_names
+from tfshard.core.reading.partitions import with_partitions
 from tfshard.core.storage import File
 
 _VOTT_LABEL_MAP = "tf_label_map.pbtxt"
@@ -61,6 +62,7 @@ def find(
     if not collection.files and not collection.is_dataset:
         where = ", ".join(os.fspath(path) for path in paths)
         raise UsageError(" ".join([f"there are no TFRecords in {where}.", *collection.notes]))
+    collection = with_partitions(collection)
     name, *more = [*collection.splits] or [""]
     chosen = location.split or any(file.index_path for file in collection.files)
     if name and not (more or chosen) and is_loose_name(name, posixpath.basename(collection.root)):
@@ -126,7 +128,7 @@ def _of_files(
     def recognised(file: File) -> RecordFile | None:
         if index and (known := index.known(file)):
             return known
-        compression, sound = sniff(file.path)
+        compression, sound = sniff(file.path) if file.size else ("none", True)
         # A damaged shard must fail aloud, and an empty marker such as _SUCCESS is no shard.
         if given or named_like_records(file.name) or (sound and file.size):
             return RecordFile(file.path, file.name, file.size, file.stamp, compression)
@@ -215,7 +217,9 @@ def _common_manifest(parts: Sequence[Collection]) -> Manifest | None:
         return None
     common = manifests[0]
     for part, manifest in zip(parts, manifests, strict=True):
-        if (manifest.classes, manifest.label) != (common.classes, common.label):
+        if any(
+            getattr(manifest, name) != getattr(common, name) for name in ("classes", "label", "mask_classes")
+        ):
             raise DataError(
                 f"{parts[0].root} and {part.root} have different classes, so a label would mean two things. "
                 "Read them one at a time."

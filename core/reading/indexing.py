@@ -64,7 +64,7 @@ def class_counts(survey: Survey, described: Description) -> tuple[int, ...]:
 def _read(file: RecordFile) -> tuple[Shard, Survey]:
     survey, raw_bytes = Survey(), 0
     for run in stream(file, run_bytes=1 << 22):
-        survey.add(run)
+        survey.add(file.completed(run))
         raw_bytes += len(run.bytes)
     crc = file_crc32c(file.path)
     storage.check_unchanged(File(file.path, file.name, file.size, file.stamp))

@@ -8,6 +8,7 @@ from typing import BinaryIO
 from isal import igzip_lib
 
 from tfshard.core import storage
+from tfshard.core.reading import array_records
 from tfshard.core.reading.collection import FileCompression
 from tfshard.core.records.framing import HEADER, scan
 from tfshard.core.storage.compression import DAMAGE, Compression, UnreadableZip, compression_of, inflating
@@ -39,6 +40,8 @@ def sniff(path: str) -> tuple[FileCompression, bool]:
     # A record's length may look like either magic number, so its CRC has the first word.
     if not head or starts_record(head):
         return "none", True
+    if head.startswith(array_records.SIGNATURE):
+        return "arrayrecord", True
     compression: FileCompression | None = compression_of(head)
     if compression and compression != "gzip":
         with storage.open_file(path) as raw:
@@ -66,6 +69,7 @@ def pieces(stream: BinaryIO, compression: FileCompression, size: int) -> Iterato
     if compression == "none":
         yield from iter(lambda: stream.read(size), b"")
         return
+    assert compression != "arrayrecord"
     if compression != "gzip" and compression != "zlib":
         yield from _up_to_break(stream, compression, size)
         return
@@ -73,6 +77,13 @@ def pieces(stream: BinaryIO, compression: FileCompression, size: int) -> Iterato
     while start is not None:
         stream.seek(start)
         start = yield from _members(stream, compression, size)
+
+
+def array_record_pieces(path: str, size: int) -> Iterator[bytes | Break]:
+    try:
+        yield from array_records.framed_pieces(path, size)
+    except RuntimeError:
+        yield Break("the ArrayRecord file is damaged or cut short")
 
 
 def _up_to_break(stream: BinaryIO, compression: Compression, size: int) -> Iterator[bytes | Break]:

@@ -1,6 +1,5 @@
 """The labels of other people's records, and the class lists that lie beside them."""
 
-import contextlib
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,50 +9,69 @@ from typing import Any
 import pyarrow as pa
 
 from tfshard.core import storage
-from tfshard.core.base.documents import parse_json
 from tfshard.core.base.errors import UsageError
-from tfshard.core.base.text import text_of
 from tfshard.core.base.units import counted
+from tfshard.core.dataset.labels import TEXT_BESIDE
 from tfshard.core.index.classes import Classes
 from tfshard.core.index.label_map import parse_label_map
 from tfshard.core.reading.parsing import column_form
 from tfshard.core.storage import File
 
 OBJECT_LABELS = ("image/object/class/label", "image/object/class/text")
-LABELS = ("image/class/label", *OBJECT_LABELS, "image/class/text", "label", "labels", "target", "class")
+TFDS_OBJECT_LABEL = "objects/label"
+LABELS = (
+    "image/class/label",
+    *OBJECT_LABELS,
+    "image/class/text",
+    "label",
+    "labels",
+    "target",
+    "class",
+    TFDS_OBJECT_LABEL,
+)
 """The features that are taken for the label, the likeliest first."""
 
 # A label with more values than this is a quantity or an id.
-_MAX_CLASSES = 100_000
-_MAX_SIDECAR_BYTES = 20_000_000
+MAX_CLASSES = 100_000
+MAX_SIDECAR_BYTES = 20_000_000
+
+
+def object_prefix(label: str | None) -> str | None:
+    """What the names of the objects' features start with, if the label is one of them."""
+    return "image/object/" if label in OBJECT_LABELS else "objects/" if label == TFDS_OBJECT_LABEL else None
 
 
 @dataclass
 class LabelTally:
-    """For each feature that could be the label, how often each value came with each text."""
+    """For each feature that could be the label, how often each value came with each text.
+
+    `named` is one that the user has said is the label.
+    """
 
     pairs: dict[str, Counter[tuple[Any, bytes | None]]] = field(default_factory=lambda: defaultdict(Counter))
+    named: str | None = None
 
     def add(self, table: pa.Table) -> None:
-        for name in set(LABELS) & set(table.column_names):
+        for name in set(table.column_names) & {*LABELS, self.named}:
             column = table[name].chunk(0)
             if column_form(column.type) not in (("int64", False), ("bytes", False)):
                 continue
             values = column.values.to_pylist()
             texts = [None] * len(values)
-            if (beside := name.removesuffix("label") + "text") in table.column_names:
+            if (beside := TEXT_BESIDE.get(name)) in table.column_names:
                 other = table[beside].chunk(0)
                 if column_form(other.type) == ("bytes", False) and other.offsets.equals(column.offsets):
                     texts = other.values.to_pylist()
             self._count(name, Counter(zip(values, texts, strict=True)))
 
     def absorb(self, other: "LabelTally") -> None:
+        self.named = self.named or other.named
         for name, pairs in other.pairs.items():
             self._count(name, pairs)
 
     def _count(self, name: str, pairs: Counter[tuple[Any, bytes | None]]) -> None:
         # A label that is a picture, as in segmentation, has no classes to list.
-        if len(self.pairs[name]) <= _MAX_CLASSES:
+        if len(self.pairs[name]) <= MAX_CLASSES:
             self.pairs[name].update(
                 {k: n for k, n in pairs.items() if isinstance(k[0], int) or len(k[0]) < 256}
             )
@@ -61,7 +79,7 @@ class LabelTally:
     def classes(self, label: str) -> Classes:
         """Each id under its commonest text, or under its digits."""
         pairs = self.pairs[label]
-        if len(pairs) > _MAX_CLASSES:
+        if len(pairs) > MAX_CLASSES:
             return Classes()
         if any(isinstance(value, bytes) for value, _ in pairs):
             names = sorted({_text(value) for value, _ in pairs})
@@ -101,31 +119,12 @@ def class_lists(
     lists, notes, known = [], [], set(texts)
     for file in others:
         name = posixpath.basename(file.name).lower()
-        if file.size <= _MAX_SIDECAR_BYTES and name.endswith((".pbtxt", "labels.txt")):
+        if file.size <= MAX_SIDECAR_BYTES and name.endswith((".pbtxt", "labels.txt")):
             try:
                 lists.append((file, parse_label_map(storage.read(file.path), file.name).classes(known)))
             except UsageError as error:
                 notes += [f"{error} It is ignored."] * ("label" in name)
     return lists, notes
-
-
-def tfds_facts(others: Sequence[File]) -> tuple[str | None, Classes] | None:
-    """The label and its classes, if TensorFlow Datasets' metadata is among the files."""
-    documents: dict[str, Any] = {}
-    for file in others:
-        name = posixpath.basename(file.name)
-        if name in ("dataset_info.json", "features.json") and file.size <= _MAX_SIDECAR_BYTES:
-            with contextlib.suppress(ValueError):
-                documents[name] = parse_json(text_of(storage.read(file.path)))
-    info = documents.get("dataset_info.json")
-    if not isinstance(info, dict) or not {"moduleName", "fileFormat", "supervisedKeys"} & set(info):
-        return None
-    label, count = None, 0
-    with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError):
-        keys = info["supervisedKeys"]
-        label = str(keys.get("output") or keys["tuple"]["items"][1]["featureKey"])
-        count = int(documents["features.json"]["featuresDict"]["features"][label]["classLabel"]["numClasses"])
-    return label, _classes({number: str(number) for number in range(min(count, _MAX_CLASSES))})
 
 
 def _classes(name_of: dict[int, str]) -> Classes:

@@ -12,9 +12,11 @@ from tfshard.core.index.splits import DEFAULT_SPLIT
 _MAX_SPLITS = 16
 
 _PACKED = r"(?:\.(?:gz|gzip|bz2|xz|zstd?|zip|z|zz|zlib|deflate))?"
-_RECORDS = r"\.(?:tf_?)?rec(?:ord)?s?"
+_RECORDS = r"\.(?:tf_?|array_?)?rec(?:ord)?s?"
 _SERIES = r"[-_.]\d+-of-(\d+)"
-_RECORD_NAME = re.compile(rf"(?:\.(?:tf_?rec(?:ord)?|record)s?|{_SERIES}){_PACKED}$", re.IGNORECASE)
+_RECORD_NAME = re.compile(
+    rf"(?:\.(?:tf_?rec(?:ord)?|(?:array_?)?record)s?|{_SERIES}){_PACKED}$", re.IGNORECASE
+)
 _ENDINGS = re.compile(rf"(?:{_RECORDS}|\.tfr)?(?P<series>{_SERIES})?(?:{_RECORDS}|\.tfr)?{_PACKED}$", re.I)
 _WORDS = "|".join(RECORDS.words)
 _IN_STEM = re.compile(rf"(?<![a-z])(?:(?P<word>{_WORDS})(?![a-z]).*|(?<=\.)t[re]$)", re.IGNORECASE)

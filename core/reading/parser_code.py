@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from tfshard.core.base.features import Feature
-from tfshard.core.reading.collection import Collection
+from tfshard.core.reading.collection import Collection, RecordFile
 from tfshard.core.reading.description import Description
 from tfshard.core.reading.parsing import LIST_PREFIX
 from tfshard.core.reading.values import shape_features
@@ -13,7 +13,7 @@ _TYPES = {"int64": ("tf.int64", 0), "float": ("tf.float32", 0.0), "bytes": ("tf.
 _PROGRAM = """\
 import tensorflow as tf
 
-# For each split: its files, each with its compression.
+# For each split: its files, each with its compression{more}.
 FILES = {{
 {files}}}
 {tables}
@@ -23,9 +23,8 @@ def parse(serialized):
 
 
 def load(split={first!r}):
-    paths, compressions = zip(*FILES[split])
-    files = tf.data.Dataset.from_tensor_slices((list(paths), list(compressions)))
-    records = files.flat_map(lambda path, compression: tf.data.TFRecordDataset(path, compression))
+    files = tf.data.Dataset.from_tensor_slices(tuple(map(list, zip(*FILES[split]))))
+    records = files.flat_map({read})
     return records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)
 
 
@@ -34,13 +33,21 @@ if __name__ == "__main__":
         for name, value in record.items():
             print(name, value.dtype.name, value.shape)
 """
+_PLAIN = {"more": "", "read": "lambda path, compression: tf.data.TFRecordDataset(path, compression)"}
+_PARTITIONED = {
+    "more": ", and an Example of what its folders stand for",
+    "read": "lambda path, kind, more: tf.data.TFRecordDataset(path, kind).map(lambda record: record + more)",
+}
 
 
 def parser_code(collection: Collection, described: Description) -> str:
+    partitioned = any(file.partitions for file in collection.files)
+
+    def entry(file: RecordFile) -> tuple[str | bytes, ...]:
+        return (file.path, file.tf_compression(), *[file.partition_payload] * partitioned)
+
     files = "".join(
-        f"    {name!r}: [\n"
-        + "".join(f"        {(f.path, f.tf_compression())!r},\n" for f in files)
-        + "    ],\n"
+        f"    {name!r}: [\n" + "".join(f"        {entry(file)!r},\n" for file in files) + "    ],\n"
         for name, files in collection.splits.items()
     )
     context = {name: feature for name, feature in described.features.items() if not feature.sequence}
@@ -55,7 +62,13 @@ def parser_code(collection: Collection, described: Description) -> str:
             "return record",
         ]
     lines = "\n".join(f"    {line}" for line in body)
-    program = _PROGRAM.format(files=files, tables=tables, body=lines, first=next(iter(collection.splits)))
+    program = _PROGRAM.format(
+        files=files,
+        tables=tables,
+        body=lines,
+        first=next(iter(collection.splits)),
+        **(_PARTITIONED if partitioned else _PLAIN),
+    )
     return "# The features come from a sample of the records.\n" * described.sampled + program
 
 
@@ -96,6 +109,17 @@ def _decoding(name: str, features: Mapping[str, Feature]) -> list[str]:
     dims = [-1 if size is None else size for size in feature.dims or [None]]
     shape = f"tf.concat([{', '.join(sizes)}{', [-1]' * (len(sizes) == 2)}], 0)" if sizes else str(dims)
     dtype = f"tf.as_dtype({feature.dtype or 'uint8'!r})"
+    if feature.encoding:
+        decoded = _array(value, feature, dtype, shape if feature.dims != () else "[]")
+        if feature.optional:
+            empty = (
+                f"{value} == b''"
+                if feature.shape == () and feature.type == "bytes"
+                else f"tf.size({value}) == 0"
+            )
+            blank = f"tf.zeros({[size or 0 for size in feature.dims or ()]}, {dtype})"
+            decoded = f"tf.cond({empty}, lambda: {blank}, lambda: {decoded})"
+        return [*lines, f"{value} = {decoded}"]
     if feature.shape == () and feature.content in ("image", "mask"):
         channels = (feature.dims or [None])[-1] or 3
         decoded = f"tf.io.decode_image({value}, {channels}, {dtype}, expand_animations=False)"
@@ -110,3 +134,17 @@ def _decoding(name: str, features: Mapping[str, Feature]) -> list[str]:
     if feature.optional:
         decoded = f"tf.cond({value} == b'', lambda: {blank}, lambda: {decoded})"
     return [*lines, f"{value} = {decoded}"]
+
+
+def _array(value: str, feature: Feature, dtype: str, shape: str) -> str:
+    if feature.encoding == "tensor":
+        return f"tf.ensure_shape(tf.io.parse_tensor({value}, {dtype}), {list(feature.dims or ())})"
+    if feature.encoding == "images":
+        one = (
+            f"tf.io.decode_image(data, {(feature.dims or [None])[-1] or 3}, {dtype}, expand_animations=False)"
+        )
+        return f"tf.map_fn(lambda data: {one}, {value}, fn_output_signature={dtype})"
+    if feature.encoding == "numbers":
+        return f"tf.reshape(tf.cast({value}, {dtype}), {shape})"
+    parts = f"tf.io.decode_compressed({value}, 'ZLIB')" if feature.encoding == "zlib" else value
+    return f"tf.reshape(tf.io.decode_raw(tf.strings.reduce_join({parts}), {dtype}), {shape})"

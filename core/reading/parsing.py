@@ -5,20 +5,16 @@ An Example is a SequenceExample with no feature lists, byte for byte, so one par
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from tfshard.core.base.errors import DataError
 from tfshard.core.base.features import FeatureType
+from tfshard.core.records.decoder import ARROW_TYPES, decode
 from tfshard.core.records.framing import FOOTER, HEADER, Framed
 
-ARROW_TYPES: dict[FeatureType, pa.DataType] = {
-    "int64": pa.int64(),
-    "float": pa.float32(),
-    "bytes": pa.large_binary(),
-}
 LIST_PREFIX = "feature_lists/"
 """Tells a feature list from a context feature of the same name."""
 
@@ -69,11 +65,19 @@ def payloads(records: Framed) -> list[bytes]:
     return [data[start + HEADER : stop - FOOTER] for start, stop in itertools.pairwise(offsets)]
 
 
-def to_arrow(records: Framed, exact: bool = True) -> pa.Table:
-    """A list column for each feature, null where it is absent; a feature list is a list of lists.
+def to_arrow(records: Framed, names: Collection[str] | None = None) -> pa.Table:
+    """A list column for each feature, or for those of `names`, null where it is absent.
 
-    A feature that never has a value has Arrow's null type.
-    tfx-bsl decodes where it is installed. Elsewhere protobuf gives the same table, more slowly.
+    A feature list is a list of lists, and a feature that never has a value has Arrow's null type.
+    """
+    if (columns := decode(records, names)) is not None:
+        return table_with(columns, len(records))
+    table = library_table(records)
+    return table if names is None else table.select([name for name in table.column_names if name in names])
+
+
+def library_table(records: Framed, exact: bool = True) -> pa.Table:
+    """As `to_arrow`, with no code of ours: by tfx-bsl where it is installed, and else more slowly by protobuf.
 
     Args:
         exact: False will do where only types and lengths matter. tfx-bsl 1.21 cuts the integers of a feature
@@ -112,7 +116,7 @@ def table_of(rows: Sequence[Typed]) -> pa.Table:
             column_type = pa.large_list(ARROW_TYPES[kind])
             values = [row[name][2] if any(row.get(name, ())[:2]) else None for row in rows]
             columns[name] = pa.array(values, pa.large_list(column_type) if steps else column_type)
-    return _table(columns, len(rows))
+    return table_with(columns, len(rows))
 
 
 def column_form(column_type: pa.DataType) -> tuple[FeatureType | None, bool]:
@@ -131,10 +135,10 @@ def _flattened(batch: pa.RecordBatch) -> pa.Table:
         for field, column in zip(lists.type, lists.flatten(), strict=True):
             typed = column if column_form(column.type)[0] else pa.nulls(len(column))
             columns[LIST_PREFIX * (field.name in context) + field.name] = typed
-    return _table(dict(sorted(columns.items())), batch.num_rows)
+    return table_with(dict(sorted(columns.items())), batch.num_rows)
 
 
-def _table(columns: dict[str, pa.Array], rows: int) -> pa.Table:
+def table_with(columns: dict[str, pa.Array], rows: int) -> pa.Table:
     """Keeps the row count even with no column."""
     if columns:
         return pa.Table.from_arrays(list(columns.values()), list(columns))

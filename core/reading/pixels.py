@@ -6,6 +6,8 @@ import struct
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from tfshard.core.base.errors import Rejected
+
 _SIGNATURES = re.compile(
     rb"(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG\r\n\x1a\n)|(?P<gif>GIF8[79]a)|(?P<bmp>BM.{4}\0{4})|(?P<webp>RIFF.{4}WEBP)",
     re.DOTALL,
@@ -46,6 +48,17 @@ def image_header(data: bytes) -> ImageHeader | None:
             return ImageHeader(kind, (image.height, image.width, channels))
     except (OSError, ValueError, Image.DecompressionBombError):
         return None
+
+
+def decodes(data: bytes) -> bool:
+    from tfshard.core.media.image.image_file import ImageFile
+    from tfshard.core.media.image.options import PictureOptions
+
+    try:
+        ImageFile(data, PictureOptions()).check()
+    except Rejected:
+        return False
+    return True
 
 
 def size_features(name: str, names: Collection[str]) -> tuple[str, str, str | None] | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -22,6 +22,14 @@ RUN_BYTES = 4 << 20
 _SLACK = 256_000
 
 Portion = RecordFile | tuple[Piece, Codec]
+
+
+class Run(NamedTuple):
+    """`first` records of the file precede these."""
+
+    records: Framed
+    file: RecordFile
+    first: int
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,18 @@ def portions(file: RecordFile) -> Iterator[Portion]:
     )
     codec = Codec(cast(Compression, file.compression))
     yield from ((part, codec) for part in piece.cut(index, -(-piece.raw_bytes // PIECE_BYTES)))
+
+
+def numbered_runs(file: RecordFile, part: int = 0, parts: int = 1) -> Iterator[Run]:
+    """All its records or, of a shard, one of some equal parts."""
+    own, first = list(portions(file)), 0
+    for at, portion in enumerate(own):
+        if at * parts // len(own) != part:
+            first += 0 if isinstance(portion, RecordFile) else portion[0].records
+            continue
+        for records in runs_of(portion):
+            yield Run(records, file, first)
+            first += len(records)
 
 
 def record_runs(file: RecordFile, guesses: Guesses) -> Iterator[RecordRun]:
@@ -139,4 +159,6 @@ def _records_reaching(file: RecordFile, start: int, record: int, length: int | N
 
 
 def runs_of(portion: Portion) -> Iterator[Framed]:
-    return stream(portion) if isinstance(portion, RecordFile) else iter([portion[0].read_records(portion[1])])
+    if isinstance(portion, RecordFile):
+        return map(portion.completed, stream(portion, run_bytes=RUN_BYTES))
+    return iter([portion[0].read_records(portion[1])])

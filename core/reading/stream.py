@@ -10,7 +10,7 @@ from tfshard.core import storage
 from tfshard.core.base.errors import DataError
 from tfshard.core.base.units import size_text
 from tfshard.core.reading.collection import RecordFile
-from tfshard.core.reading.inflating import Break, pieces, sniff, starts_record
+from tfshard.core.reading.inflating import Break, array_record_pieces, pieces, sniff, starts_record
 from tfshard.core.records.framing import FOOTER, HEADER, Framed, scan
 
 RUN_BYTES = 1 << 20
@@ -74,7 +74,10 @@ def stream_from(
     framer, reached = _Framer(file, salvage, offset, record), 0
     with storage.open_file(file.path) as source:
         source.seek(offset)
-        for piece in pieces(source, file.compression, run_bytes):
+        own = file.compression == "arrayrecord"
+        for piece in (
+            array_record_pieces(file.path, run_bytes) if own else pieces(source, file.compression, run_bytes)
+        ):
             reached = source.tell()
             runs = framer.end(piece.cause) if isinstance(piece, Break) else framer.feed(piece)
             yield from ((records, reached) for records in runs)

@@ -14,7 +14,8 @@ from tfshard.core.base.errors import DataError
 from tfshard.core.base.features import Feature, Features, merge_dims
 from tfshard.core.reading.labels import LabelTally
 from tfshard.core.reading.parsing import NotAnExample, column_form, parse_typed, table_of, to_arrow
-from tfshard.core.reading.pixels import image_header, size_features
+from tfshard.core.reading.pixels import decodes, image_header, size_features
+from tfshard.core.reading.tensors import parse_tensor
 from tfshard.core.records.framing import Framed
 
 OBJECT_PREFIX = "image/object/"
@@ -33,6 +34,8 @@ class FeatureTally:
         forms: Its type, and whether it is a feature list. More than one is a clash.
         present: Records that give it at least one value.
         lengths: The fewest and the most values of one record (or step) that has any.
+        blank: Its values that have no bytes.
+        undecodable: Its images that cannot be decoded. Unless they were tried, those with no sound header.
         pictures: Each description that fitted its bytes in some run of records; None where none did.
     """
 
@@ -41,7 +44,8 @@ class FeatureTally:
     empty: int = 0
     lengths: set[int] = field(default_factory=set)
     text: bool = True
-    blank: bool = False
+    blank: int = 0
+    undecodable: int = 0
     formats: Counter[str] = field(default_factory=Counter)
     pictures: set[Feature | None] = field(default_factory=set)
 
@@ -51,7 +55,8 @@ class FeatureTally:
         self.empty += other.empty
         self.lengths = _extremes(self.lengths | other.lengths)
         self.text &= other.text
-        self.blank |= other.blank
+        self.blank += other.blank
+        self.undecodable += other.undecodable
         self.formats += other.formats
         self.pictures = _folded(self.pictures | other.pictures)
 
@@ -67,25 +72,31 @@ class FeatureTally:
         if kind != "bytes":
             return feature
         pictures = list(filter(None, self.pictures))
-        if pictures and None not in self.pictures and len({(p.content, p.dtype) for p in pictures}) == 1:
+        if (
+            pictures
+            and None not in self.pictures
+            and len({(p.content, p.dtype, p.encoding) for p in pictures}) == 1
+        ):
             dims = functools.reduce(merge_dims, (picture.dims for picture in pictures))
-            found = replace(feature, content=pictures[0].content, dtype=pictures[0].dtype, dims=dims)
-            return replace(found, optional=feature.optional or self.blank)
-        if self.formats or (not self.pictures and name == "image/encoded"):
+            found = replace(feature.meaning(pictures[0]), dims=dims, sequence=sequence)
+            if not found.encoding or (shape == () and not sequence and dims is not None):
+                return replace(found, optional=feature.optional or self.blank > 0)
+        if self.formats or self.undecodable or (not self.pictures and name == "image/encoded"):
             return replace(
-                feature, optional=feature.optional or self.blank, content="image", dims=(None,) * 3
+                feature, optional=feature.optional or self.blank > 0, content="image", dims=(None,) * 3
             )
         return replace(feature, content="text") if self.text else feature
 
 
 @dataclass
 class Survey:
-    """`examples` of the `records` seen were Examples or SequenceExamples."""
+    """`examples` of the `records` seen were Examples or SequenceExamples. `decode` tries each image."""
 
     records: int = 0
     examples: int = 0
     tallies: dict[str, FeatureTally] = field(default_factory=dict)
     labels: LabelTally = field(default_factory=LabelTally)
+    decode: bool = False
 
     def add(self, records: Framed) -> list[pa.Table]:
         """Returns the records as it parsed them."""
@@ -95,7 +106,7 @@ class Survey:
             self.examples += table.num_rows
             self.labels.add(table)
             for name in table.column_names:
-                self.tallies.setdefault(name, FeatureTally()).absorb(_tally(table, name))
+                self.tallies.setdefault(name, FeatureTally()).absorb(_tally(table, name, self.decode))
         return tables
 
     def absorb(self, other: "Survey") -> None:
@@ -140,7 +151,7 @@ def tables_of(records: Framed) -> list[pa.Table]:
     return [table_of(rows) for rows in groups.values()]
 
 
-def _tally(table: pa.Table, name: str) -> FeatureTally:
+def _tally(table: pa.Table, name: str, decode: bool) -> FeatureTally:
     column = table[name].chunk(0)
     kind, sequence = column_form(column.type)
     if kind is None:
@@ -154,19 +165,22 @@ def _tally(table: pa.Table, name: str) -> FeatureTally:
     if lengths.any():
         tally.lengths = {int(lengths[lengths > 0].min()), int(lengths.max())}
     if kind == "bytes" and len(column.values):
-        _tally_bytes(tally, table, name, column.values)
+        _tally_bytes(tally, table, name, column.values, decode)
     return tally
 
 
-def _tally_bytes(tally: FeatureTally, table: pa.Table, name: str, values: pa.Array) -> None:
+def _tally_bytes(tally: FeatureTally, table: pa.Table, name: str, values: pa.Array, decode: bool) -> None:
     sizes = _lengths(values)
-    tally.blank = not sizes.all()
+    tally.blank = int(np.count_nonzero(sizes == 0))
     if not sizes.any():
         return
     filled = np.flatnonzero(sizes)
-    if any(image_header(values[at].as_py()) for at in filled[[0, len(filled) // 2, -1]].tolist()):
+    some = [values[at].as_py() for at in filled[[0, len(filled) // 2, -1]].tolist()]
+    if any(map(image_header, some)) or (name == "image/encoded" and not _raw_pixels(table, name, sizes)):
         tally.text = False
-        for header in (image_header(value) for value in values.to_pylist() if value):
+        for value in filter(None, values.to_pylist()):
+            header = image_header(value)
+            tally.undecodable += header is None or (decode and not decodes(value))
             if header is None:
                 tally.pictures.add(None)
                 continue
@@ -175,16 +189,28 @@ def _tally_bytes(tally: FeatureTally, table: pa.Table, name: str, values: pa.Arr
             tally.pictures.add(
                 Feature("bytes", (), False, "mask" if mask else "image", header.dtype, header.dims)
             )
+    elif all(parse_tensor(value) is not None for value in some):
+        tally.text = False
+        tally.pictures = _folded(set(map(_tensor, filter(None, values.to_pylist()))))
     else:
         tally.text = _is_text(values)
         tally.pictures.add(_raw_pixels(table, name, sizes))
+
+
+def _tensor(data: bytes) -> Feature | None:
+    array = parse_tensor(data)
+    return (
+        None
+        if array is None
+        else Feature("bytes", dtype=array.dtype.name, dims=array.shape, encoding="tensor")
+    )
 
 
 def _folded(pictures: set[Feature | None]) -> set[Feature | None]:
     """One for each content and dtype, so that the tally does not grow with every new size."""
     by_kind: dict[Any, Feature | None] = {}
     for picture in pictures:
-        key = picture and (picture.content, picture.dtype)
+        key = picture and (picture.content, picture.dtype, picture.encoding)
         known = by_kind.get(key)
         by_kind[key] = (
             replace(known, dims=merge_dims(known.dims, picture.dims)) if known and picture else picture

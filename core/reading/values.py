@@ -9,8 +9,10 @@ import pyarrow as pa
 
 from tfshard.core.base.errors import DataError
 from tfshard.core.base.features import Feature
-from tfshard.core.reading.parsing import ARROW_TYPES, column_form, parse_typed, payloads, to_arrow
+from tfshard.core.reading.parsing import column_form, parse_typed, payloads, to_arrow
 from tfshard.core.reading.pixels import size_features
+from tfshard.core.reading.tensors import decoded_array
+from tfshard.core.records.decoder import ARROW_TYPES
 from tfshard.core.records.framing import Framed
 
 UNLIKE_SAMPLE = "The schema came from a sample: run tfshard index on the files, which reads all of them."
@@ -21,6 +23,9 @@ _NUMBERS = {"int64": np.int64, "float": np.float32}
 def shape_features(name: str, features: Mapping[str, Feature]) -> tuple[str, ...]:
     """The features whose values, joined, give the shape of a flattened array; none if its dims are fixed."""
     feature = features[name]
+    if feature.encoding:
+        beside = name.removesuffix("value") + "shape"
+        return (beside,) if name.endswith("/value") and beside in features else ()
     if f"{name}/shape" in features and (feature.content == "array" or feature.type != "bytes"):
         return (f"{name}/shape",)
     if feature.content == "array" and feature.dims and None in feature.dims[:2] and len(feature.dims) == 3:
@@ -35,6 +40,7 @@ class RecordValues:
         self._features = features
         shaped = {name: shape_features(name, features) for name in features}
         self._arrays = {n: by for n, by in shaped.items() if by or features[n].content == "array"}
+        self._arrays |= {n: shaped[n] for n, f in features.items() if f.encoding not in (None, "images")}
 
     def __call__(self, payload: Any) -> dict[str, Any]:
         typed = parse_typed(payload)
@@ -48,7 +54,10 @@ class RecordValues:
         for name, sources in self._arrays.items():
             if record[name] is not None:
                 shape = [size for source in sources for size in typed[source][2]]
-                record[name] = _array(record[name], self._features[name], shape)
+                if (feature := self._features[name]).encoding:
+                    record[name] = decoded_array(name, typed[name][2], feature, shape)
+                else:
+                    record[name] = shaped_array(record[name], feature, shape)
         return record
 
 
@@ -64,9 +73,9 @@ def _value(values: list[Any], kind: str, feature: Feature | None) -> Any:
     return values[0] if scalar else values
 
 
-def _array(value: Any, feature: Feature, shape: list[int]) -> Any:
+def shaped_array(value: Any, feature: Feature, shape: list[int]) -> Any:
     if isinstance(value, list):
-        return [_array(each, feature, shape) for each in value]
+        return [shaped_array(each, feature, shape) for each in value]
     if isinstance(value, bytes):
         if not value and not shape:
             return None

@@ -10,12 +10,11 @@ from tfshard.core import storage
 from tfshard.core.base.errors import DataError
 from tfshard.core.base.features import Feature
 from tfshard.core.dataset.index import BlockIndex
-from tfshard.core.dataset.labels import names_in
+from tfshard.core.dataset.labels import count_labels, names_in
 from tfshard.core.dataset.manifest import Manifest
 from tfshard.core.dataset.tally import Tally
 from tfshard.core.reading.collection import Collection, RecordFile, work_on
-from tfshard.core.reading.parsing import NotAnExample, column_form, parse_typed, to_arrow
-from tfshard.core.reading.recounting import recount
+from tfshard.core.reading.parsing import NotAnExample, column_form, library_table, parse_typed
 from tfshard.core.reading.stream import Fault, stream
 from tfshard.core.records.batch import Assignment
 from tfshard.core.records.blocks import Codec
@@ -71,7 +70,7 @@ def _labels_in(table: pa.Table, split: str, manifest: Manifest) -> Tally:
     pairs = names_in(table, manifest.label)
     wrong = {(n, name) for n, name in pairs if name_of.get(n, name) not in (name, str(n))}
     return Tally(
-        labels=recount(table, manifest.label, manifest.classes, splits),
+        labels=count_labels(table, manifest.label, splits, manifest.classes),
         names=set(sorted(wrong)[: _MAX_FAULTS + 1]),
     )
 
@@ -192,7 +191,7 @@ def _parse_problem(
 ) -> str | None:
     place = f"records {first} to {first + len(run) - 1}"
     try:
-        table = to_arrow(run, exact=False)
+        table = library_table(run, exact=False)
     except NotAnExample:
         at = next(at for at in range(len(run)) if not _is_example(run.payload(at)))
         return f"record {first + at}: it is not an Example"

@@ -1,13 +1,19 @@
 """Arrow data from outside, in types that every later step can take, slice and turn into Python values."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 
 from tfshard.core.base import startup
 from tfshard.core.base.documents import parse_json
+from tfshard.core.base.features import DTYPE, Features
 from tfshard.core.records.nested import Lists, decoded, is_list, whole
+
+STATED = b"tfshard.features"
+"""The key in a schema's metadata for `stated_features`."""
 
 
 def usable(table: pa.Table) -> pa.Table:
@@ -46,17 +52,37 @@ def python_columns(table: pa.Table) -> dict[str, list[Any]]:
 
 
 def class_names(schema: pa.Schema) -> dict[str, list[str]]:
-    """The names of Hugging Face's ClassLabel columns, alone or in lists."""
+    """The names of Hugging Face's ClassLabel columns, alone, in lists, or as `NAME/FIELD` in structs."""
     try:
         features = parse_json((schema.metadata or {})[b"huggingface"])["info"]["features"]
-        inner = {name: f[0] if isinstance(f, list) else f.get("feature", f) for name, f in features.items()}
-        return {
-            name: list(map(str, f["names"]))
-            for name, f in inner.items()
-            if isinstance(f, dict) and f.get("_type") == "ClassLabel" and f.get("names")
-        }
-    except (KeyError, ValueError, TypeError, AttributeError, IndexError):
+        return dict(_class_labels("", features))
+    except (KeyError, ValueError, TypeError, AttributeError, IndexError, RecursionError):
         return {}
+
+
+def stated_features(schema: pa.Schema) -> Features:
+    """What an export has said of its columns of bytes: that they are images, masks or arrays."""
+    try:
+        features = msgspec.json.decode((schema.metadata or {})[STATED], type=Features)
+    except (KeyError, msgspec.DecodeError):
+        return {}
+    return {
+        name: f
+        for name, f in features.items()
+        if f.type == "bytes" and re.fullmatch(DTYPE, f.dtype or "uint8")
+    }
+
+
+def _class_labels(path: str, feature: Any) -> Iterator[tuple[str, list[str]]]:
+    if isinstance(feature, list):
+        yield from _class_labels(path, feature[0])
+    elif not isinstance(kind := feature.get("_type"), str):
+        for name, inner in feature.items():
+            yield from _class_labels(f"{path}/{name}" if path else name, inner)
+    elif "feature" in feature:
+        yield from _class_labels(path, feature["feature"])
+    elif kind == "ClassLabel" and feature.get("names"):
+        yield path, list(map(str, feature["names"]))
 
 
 def _is_awkward(kind: pa.DataType) -> bool:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tfshard.core.base.errors import Rejected
 from tfshard.core.base.features import Features
+from tfshard.core.records.originals import Originals
 
 Record = dict[str, Any]
 
@@ -95,6 +96,7 @@ class Batch:
         warnings: Whole sentences for the summary; equal ones are shown once.
         declared: Features whose `content`, `dtype` and `dims` the encoder cannot see in the values.
         finished: Its reader has done the work of every step itself.
+        originals: The stored records that it was decoded from, if any.
     """
 
     data: pa.Table | list[Record]
@@ -107,6 +109,7 @@ class Batch:
     warnings: frozenset[str] = frozenset()
     declared: Features = field(default_factory=dict)
     finished: bool = False
+    originals: Originals | None = None
 
     @classmethod
     def read(cls, data: pa.Table | list[Record], inputs: Inputs, rejects: Sequence[Reject] = ()) -> "Batch":
@@ -160,9 +163,24 @@ class Batch:
             data = [data[at] for at in kept] if isinstance(data, list) else data.take(kept)
             owners = owners[kept]
         rejects = tuple(self._reject(owner, why) for owner, why in sorted(failed.items()))
-        dropped = len(np.unique(self.owners)) - len(np.unique(owners)) - len(failed)
+        dropped = (
+            np.count_nonzero(np.bincount(self.owners)) - np.count_nonzero(np.bincount(owners)) - len(failed)
+        )
         return replace(
-            self, data=data, owners=owners, rejects=self.rejects + rejects, filtered=self.filtered + dropped
+            self,
+            data=data,
+            owners=owners,
+            rejects=self.rejects + rejects,
+            filtered=self.filtered + int(dropped),
+        )
+
+    def keeping(self, positions: NDArray[np.int64]) -> "Batch":
+        """With these records alone."""
+        if len(positions) == len(self):
+            return self
+        data = self.data
+        return self.with_data(
+            [data[at] for at in positions] if isinstance(data, list) else data.take(positions), positions
         )
 
     def with_outcomes(self, outcomes: Iterable[Sequence[Record] | Rejected]) -> "Batch":

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfshard.core.base.errors import DataError, Rejected
-from tfshard.core.base.features import Feature, Features
+from tfshard.core.base.features import Feature, Features, LogicalType
 from tfshard.core.records import _encoder
 from tfshard.core.records.batch import Batch
 from tfshard.core.records.nested import Lists, leaves, true_at, whole, without_nulls
@@ -65,6 +65,10 @@ class _Mapping:
             if pa.types.is_null(values.type):
                 continue
             exact = self.declared.get(source) == FLOAT64 and values.type == pa.float64()
+            if logical := _logical_type(values.type):
+                self.declared[name] = Feature(
+                    "int64", self.declared.get(name, FLOAT64).shape, logical_type=logical
+                )
             values = values if exact else self._values(name, values, lists)
             if lists and values.null_count:
                 self.repairs["nulls left out of lists"] += values.null_count
@@ -132,6 +136,13 @@ class _Mapping:
     def _refuse(self, name: str, positions: np.ndarray, lists: Lists | None) -> None:
         for row in (lists.rows_of(positions) if lists else positions).tolist():
             self.failures[row] = Rejected("a value cannot be stored", f'"{name}" does not fit in an int64')
+
+
+def _logical_type(kind: pa.DataType) -> LogicalType | None:
+    if pa.types.is_timestamp(kind):
+        return "timestamp_utc" if kind.tz else "timestamp"
+    names: tuple[LogicalType, ...] = "bool", "date", "time", "duration"
+    return next((name for name in names if str(kind).startswith(name)), None)
 
 
 def is_whole_decimal(kind: pa.DataType) -> bool:

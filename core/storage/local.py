@@ -15,7 +15,7 @@ from typing import BinaryIO, cast
 from tfshard.core.storage.direct import DirectWriter
 from tfshard.core.storage.errors import changed
 from tfshard.core.storage.file import File
-from tfshard.core.storage.local_listing import Names, identity
+from tfshard.core.storage.local_listing import SPECIAL, Names, identity
 from tfshard.core.storage.partition import Partition
 
 _PARTIAL = ".partial-"
@@ -68,6 +68,7 @@ class Disk:
             return stream.read(-1 if length is None else length)
 
     def read_listed(self, file: File, start: int, length: int | None) -> bytes:
+        _refuse_special(file)
         data = self.read(file.path, start, length)
         now = self.stat(file.path)
         if now is None or now.fingerprint != file.fingerprint:
@@ -182,8 +183,15 @@ def _synced(path: str) -> Iterator[DirectWriter]:
         os.fsync(file.fileno())
 
 
+def _refuse_special(file: File) -> None:
+    """Opening a pipe would wait for ever."""
+    if file.stamp == SPECIAL:
+        raise OSError(errno.EINVAL, "it is a pipe or a device, not a file", file.path)
+
+
 def _read_whole(file: File) -> bytes:
     """Four system calls: for small images, those of a buffered stream cost more than the bytes do."""
+    _refuse_special(file)
     descriptor = os.open(file.path, os.O_RDONLY)
     try:
         data = os.read(descriptor, file.size)

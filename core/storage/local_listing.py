@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import os
+import re
 import stat as modes
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -11,6 +12,12 @@ from typing import Any
 
 from tfshard.core.storage.file import File
 from tfshard.core.storage.partition import BATCH, Entries, Partition, SampleLimits, Subfolders
+
+SPECIAL = "special"
+"""The stamp of a pipe, socket or device. One that is named like an image is listed, so that it is rejected aloud."""
+_LIKE_AN_IMAGE = re.compile(
+    r"\.(jpe?g?|jfif|a?png|gif|bmp|webp|tiff?|avif|jp2|p[pgbn]m|hei[cf])$", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -82,6 +89,8 @@ class Names(Partition):
                 files.append(File(path, name, status.st_size, str(status.st_mtime_ns)))
             elif modes.S_ISDIR(status.st_mode):
                 folders.append(name)
+            elif _LIKE_AN_IMAGE.search(name):
+                files.append(File(path, name, 0, SPECIAL))
         return files, folders
 
     def _gate(self) -> Callable[[str], bool]:
