@@ -3,14 +3,26 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
+from typing import Any
 
 _INTEGER = re.compile(r"-?[0-9]{1,18}")
 
 
 def is_integer(name: str) -> bool:
     return _INTEGER.fullmatch(name) is not None
+
+
+def parse_names(value: Any) -> tuple[str, ...]:
+    if isinstance(value, Mapping | Set):
+        raise ValueError("expected a list of names, in the order of their ids")
+    names = tuple(map(str.strip, value.split(",")) if isinstance(value, str) else map(str, value))
+    for name, count in Counter(names).items():
+        if count > 1 or not name:
+            raise ValueError(f'it has "{name}" twice' if name else "one of the names is empty")
+    return names
 
 
 @dataclass(frozen=True)
@@ -70,7 +82,7 @@ def doubts_about(classes: Classes) -> list[str]:
         more = f" So are {len(alike) - 1:,} more." * (len(alike) > 1)
         warnings.append(
             f"{' and '.join(map(ascii, alike[0]))} are separate classes, though spelled alike.{more} "
-            "If they mean the same, spell them the same in the source."
+            "If they mean the same, merge them with --rename-classes."
         )
     words = [name for name in classes.names if not _INTEGER.fullmatch(name)]
     if 0 < len(words) * 3 <= len(classes):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import urllib.parse
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -141,6 +142,16 @@ class _Sample(NamedTuple):
     hidden: int
     spread: list[tuple[int, str, File]]
     rare: dict[str, list[File]]
+
+
+def folder_values(name: str) -> tuple[tuple[str, str | None], ...]:
+    """The columns that a file's folders stand for, as Spark and Hive write `year=2024/part-0`."""
+    folders = (folder.partition("=") for folder in name.split("/")[:-1])
+    return tuple(
+        (column, None if value == "__HIVE_DEFAULT_PARTITION__" else urllib.parse.unquote(value))
+        for column, equals, value in folders
+        if column and equals
+    )
 
 
 def locate(location: Location) -> Listing:

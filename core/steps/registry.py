@@ -20,6 +20,8 @@ STEPS = {
     "resize": "tfshard.core.steps.image.resize:Resize",
     "clahe": "tfshard.core.steps.image.clahe:Clahe",
     "grayscale": "tfshard.core.steps.image.grayscale:Grayscale",
+    "subtract-local-mean": "tfshard.core.steps.image.subtract_local_mean:SubtractLocalMean",
+    "tile": "tfshard.core.steps.image.tile:Tile",
     "step": "tfshard.core.steps.record_step:RecordStep",
     "batch-step": "tfshard.core.steps.batch_step:BatchStep",
 }

@@ -76,7 +76,7 @@ def is_pillow(value: Any) -> bool:
 
 
 def _arrays_of(picture: Picture) -> dict[str, Pixels]:
-    arrays = {"mask": picture.mask, "circles": picture.circles}
+    arrays = {"mask": picture.mask, "circles": picture.circles, **picture.more_masks}
     if (objects := picture.objects) is not None:
         parts = {
             "bbox": objects.boxes,
@@ -98,6 +98,7 @@ def _restored(key: str, record: Record, before: Picture) -> Picture:
         before if new.dtype == old.dtype and np.array_equal(new, old) else picture.with_pixels(new.copy())
     )
     mask, circles = record.pop(f"{key}/mask", None), record.pop(f"{key}/circles", None)
+    more = {name: record.pop(f"{key}/{name}") for name in before.more_masks if f"{key}/{name}" in record}
     objects = None if before.objects is None else _objects(f"{key}/object/", record, before.objects, picture)
     unmoved = objects and before.objects and np.array_equal(objects.boxes, before.objects.boxes)
     if unmoved and picture.size != before.size and not _stayed_in_place(new, old):
@@ -112,6 +113,7 @@ def _restored(key: str, record: Record, before: Picture) -> Picture:
         picture,
         mask=None if mask is None else fitted_mask(np.array(mask), picture.size, TURNS[1]),
         objects=objects,
+        more_masks={name: fitted_mask(np.array(each), picture.size, TURNS[1]) for name, each in more.items()},
         circles=None if circles is None else np.array(circles, np.float64).reshape(-1, 3),
         findings={name: record.pop(f"{key}/{name}") for name in before.findings if f"{key}/{name}" in record},
     )

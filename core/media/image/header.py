@@ -20,6 +20,8 @@ class Header(msgspec.Struct, frozen=True, gc=False):
         lossy: It was compressed with loss, so storing it without would only make it larger.
         portable: TensorFlow decodes these very bytes to `channels` channels of the right colours.
         repairs: What decoding has to put right.
+        bands: Its `channels` are bands, of which there may be any number.
+        exact: Its values are of a type that is never scaled.
     """
 
     format: str
@@ -30,6 +32,8 @@ class Header(msgspec.Struct, frozen=True, gc=False):
     lossy: bool = False
     portable: bool = False
     repairs: tuple[str, ...] = ()
+    bands: bool = False
+    exact: bool = False
 
 
 def exif_orientation(exif: bytes) -> int:

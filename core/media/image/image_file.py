@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from tfshard.core.base.errors import Rejected
-from tfshard.core.media.image import jpeg, png
+from tfshard.core.media.image import bands, jpeg, png
 from tfshard.core.media.image.canvas import Canvas
 from tfshard.core.media.image.colour import with_depth
 from tfshard.core.media.image.geometry import TURNS, Box, Pixels, Size
@@ -25,9 +26,7 @@ def read_header(data: bytes, options: PictureOptions) -> Header:
     elif data.startswith(png.SIGNATURE):
         header = png.read_header(data)
     else:
-        from tfshard.core.media.image import any_format
-
-        header = any_format.read_header(data)
+        header = _other_header(data, options)
     width, height = header.size
     if width * height > options.max_pixels:
         raise Rejected(
@@ -38,13 +37,29 @@ def read_header(data: bytes, options: PictureOptions) -> Header:
     return header
 
 
+def _other_header(data: bytes, options: PictureOptions) -> Header:
+    from tfshard.core.media.image import any_format
+
+    is_tiff = data.startswith(bands.SIGNATURES)
+    header = bands.read_header(data, always=False) if is_tiff else None
+    try:
+        header = header or any_format.read_header(data)
+    except Rejected:
+        if not (is_tiff and (header := bands.read_header(data, always=True))):
+            raise
+    if header.bands and options.channels and header.channels > 3:
+        return structs.replace(header, channels=3, repairs=(bands.LEFT_OUT,))
+    return header
+
+
 class ImageFile(Canvas):
-    def __init__(self, data: bytes, options: PictureOptions) -> None:
+    def __init__(self, data: bytes, options: PictureOptions, upright: bool = True) -> None:
         self.data, self.options = data, options
-        self.header = header = read_header(data, options)
+        header = read_header(data, options)
+        self.header = header = header if upright else structs.replace(header, orientation=1)
         self.turn = TURNS[header.orientation]
         self.size, self.channels = self.turn.size(header.size), header.channels
-        self.itemsize = options.bit_depth // 8
+        self.itemsize = (header.bits if header.exact else options.bit_depth) // 8
         self._irregular = False
         self._latest: tuple[int, Pixels] | None = None
 
@@ -63,7 +78,7 @@ class ImageFile(Canvas):
         header, found = self.header, list(self.header.repairs)
         if header.orientation != 1:
             found.append("turned upright by its EXIF orientation")
-        if header.bits != self.options.bit_depth:
+        if header.bits != self.options.bit_depth and not header.exact:
             found.append(f"{header.bits} bits scaled to {self.options.bit_depth}")
         if header.format not in ("jpeg", "png"):
             found.append(f"{header.format.upper()} re-encoded for TensorFlow")
@@ -109,6 +124,9 @@ class ImageFile(Canvas):
 
     def _decode(self, reduction: int) -> Pixels:
         header = self.header
+        if header.bands:
+            values = bands.decode(self.data, header)
+            return values if header.exact else with_depth(values, self.options.bit_depth)
         if header.format == "jpeg":
             if header.repairs:
                 # Only libjpeg-turbo's own interface notices damage; only Pillow gets CMYK's colours right.

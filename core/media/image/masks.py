@@ -3,6 +3,7 @@
 import numpy as np
 
 from tfshard.core.base.errors import Rejected
+from tfshard.core.media.image import bands, png
 from tfshard.core.media.image.geometry import TURNS, Pixels, Size, Turn, size_of
 from tfshard.core.media.image.image_file import read_header
 from tfshard.core.media.image.options import PictureOptions
@@ -13,10 +14,26 @@ def read_mask(data: bytes, options: PictureOptions) -> Pixels:
 
     try:
         header = read_header(data, options)
+        if header.bands:
+            return bands.decode(data, header)
         any_format.allow_pixels(header.size.width * header.size.height)
         return TURNS[header.orientation].upright(any_format.decode_values(data, header))
     except Rejected as why:
         raise Rejected(f"mask: {why.reason}", why.detail) from None
+
+
+def palette_of(data: bytes) -> list[int] | None:
+    """Each colour as 0xRRGGBB, if the file's values are places in a palette."""
+    from tfshard.core.media.image import any_format
+
+    if not (data.startswith(b"GIF") or (data.startswith(png.SIGNATURE) and data[25:26] == b"\3")):
+        return None
+    try:
+        with any_format.opened(data) as image:
+            values = bytes(image.getpalette() or ()) if image.mode == "P" else b""
+    except Rejected:
+        return None
+    return [int.from_bytes(values[at : at + 3]) for at in range(0, len(values), 3)] or None
 
 
 def fitted_mask(values: Pixels, size: Size, turn: Turn) -> Pixels:

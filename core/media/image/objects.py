@@ -45,6 +45,9 @@ class Objects:
             None if self.masks is None else self.masks[kept],
         )
 
+    def without_masks(self) -> "Objects":
+        return replace(self, masks=None)
+
     def upright(self, turn: Turn, size: Size) -> "Objects":
         """From the stored frame of a picture whose upright size is `size`."""
         corners = np.sort(turn.upright_points(self.boxes.reshape(-1, 2, 2), size), axis=1)

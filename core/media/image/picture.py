@@ -30,6 +30,7 @@ class Picture(msgspec.Struct, frozen=True, eq=False):
         source_bytes: The size of its file, or 0.
         orientation: The EXIF orientation of its file.
         mask: Height x width x channels of class numbers.
+        more_masks: Others that stored records came with, such as one of instances, by name.
         circles: N x 3: the x, y and radius that `HoughCircles` found.
         findings: More features to store under its name.
         repairs: A phrase for each thing that was put right, to be counted.
@@ -44,6 +45,7 @@ class Picture(msgspec.Struct, frozen=True, eq=False):
     circles: Floats | None = None
     findings: Mapping[str, Any] = {}
     repairs: tuple[str, ...] = ()
+    more_masks: Mapping[str, Any] = {}
 
     @classmethod
     def from_array(cls, array: Any) -> "Picture":
@@ -160,12 +162,18 @@ class Picture(msgspec.Struct, frozen=True, eq=False):
         if circles is not None:
             scale = (size.width * size.height / box.width / box.height) ** 0.5
             circles = np.column_stack([moved_points(circles[:, :2], box, size), circles[:, 2] * scale])
-        return replace(self, canvas=canvas, mask=mask, objects=objects, circles=circles, repairs=repairs)
+        more = self.more_masks and {name: nearest(each, box, size) for name, each in self.more_masks.items()}
+        return replace(
+            self, canvas=canvas, mask=mask, objects=objects, circles=circles, repairs=repairs, more_masks=more
+        )
 
 
-def open_picture(data: bytes, options: PictureOptions) -> Picture:
-    """Reads the header only. Raises Rejected for what is not an image, or is too large."""
-    file = ImageFile(bytes(data), options)
+def open_picture(data: bytes, options: PictureOptions, upright: bool = True) -> Picture:
+    """Reads the header only. Raises Rejected for what is not an image, or is too large.
+
+    Unless `upright`, its EXIF orientation is ignored.
+    """
+    file = ImageFile(bytes(data), options, upright)
     natural = "jpeg" if file.header.lossy and options.bit_depth == 8 else "png"
     picture = Picture(file, natural, len(data), file.header.orientation)
     return picture.with_channels(options.channels)

@@ -23,7 +23,7 @@ from tfshard.core.steps.image.step import PictureStep, as_size
 from tfshard.core.steps.step import Step
 
 _LABEL = "image/class/label"
-_MASK = "segmentation/class"
+MASK = "segmentation/class"
 # Re-encoding a JPEG at the default quality can double it, which is no cause for alarm.
 _FAR_LARGER = 3
 
@@ -157,8 +157,11 @@ class StorePictures(Step):
             tally.kinds.add((name, "array" if encoded.format == "raw" else "image", encoded.dtype, dims))
             if picture.mask is not None:
                 tally.kinds.add(
-                    (f"{key}/{_MASK}/encoded", "mask", picture.mask.dtype.name, picture.mask.shape)
+                    (f"{key}/{MASK}/encoded", "mask", picture.mask.dtype.name, picture.mask.shape)
                 )
+            tally.kinds |= {
+                (f"{key}/{n}", "mask", m.dtype.name, m.shape) for n, m in picture.more_masks.items()
+            }
             if picture.objects is not None and picture.objects.masks is not None:
                 tally.kinds.add((f"{key}/object/mask", "mask", "uint8", (*dims[:2], 1)))
             if repairs := picture.all_repairs:
@@ -195,8 +198,10 @@ def _feature_names(key: str, raw: bool) -> tuple[str, str, str, str, str | None]
 
 def _attachments(picture: Picture) -> dict[str, Any]:
     features = dict(picture.findings)
+    for name, mask in picture.more_masks.items():
+        features[name] = png.encode(mask)
     if picture.mask is not None:
-        features |= {f"{_MASK}/encoded": png.encode(picture.mask), f"{_MASK}/format": "png"}
+        features |= {f"{MASK}/encoded": png.encode(picture.mask), f"{MASK}/format": "png"}
     if picture.objects is not None:
         features |= {
             f"object/{name}": value for name, value in picture.objects.features(picture.size).items()

@@ -25,6 +25,7 @@ class CropCircle(PictureStep):
     """Finds the disc of a fundus photograph and crops a square around it, padded where the frame cuts it."""
 
     name: ClassVar[str] = "crop-circle"
+    moves_pixels: ClassVar[bool] = True
 
     min_radius: float = option(0.2, "The smallest radius, as a share of the shorter side.", minimum=0.05)
     max_radius: float = option(1.0, "The largest radius, as a share of the shorter side.", minimum=0.05)

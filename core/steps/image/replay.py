@@ -194,6 +194,8 @@ def _through(steps: Sequence[Step], record: Record) -> Picture:
     if batch.rejects:
         raise Rejected(batch.rejects[0].reason, batch.rejects[0].detail)
     pictures = [record["image"] for record in batch.records() if isinstance(record.get("image"), Picture)]
+    if len(pictures) > 1 and any(step.name == "tile" for step in steps):
+        raise Rejected(f"it makes {len(pictures)} tiles", "give one tile at a time")
     if len(pictures) != 1:
         raise Rejected(
             f"the steps made {len(pictures)} images of it",

@@ -16,6 +16,7 @@ class Resize(PictureStep):
     """Resizes images, always anti-aliased. Masks, boxes and keypoints follow."""
 
     name: ClassVar[str] = "resize"
+    moves_pixels: ClassVar[bool] = True
 
     size: int | tuple[int, int] = option(
         MISSING,

@@ -4,7 +4,7 @@ import numbers
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.media.image.geometry import Size
@@ -16,6 +16,8 @@ from tfshard.core.steps.step import Step
 @dataclass(frozen=True)
 class PictureStep(Step):
     """A step that changes every picture of a record, each by itself."""
+
+    moves_pixels: ClassVar[bool] = False
 
     def __call__(self, picture: Picture) -> Picture:
         raise NotImplementedError
@@ -32,13 +34,17 @@ class PictureStep(Step):
         return batch.map_records(self._changed)
 
     def _changed(self, record: Record) -> Record:
-        changed = {key: self(value) for key, value in record.items() if isinstance(value, Picture)}
-        if not changed:
-            raise UsageError(
-                f"the step {self.name} needs images, and a record has only {', '.join(record) or 'nothing'}. "
-                'To make one of a row, have an earlier step put an array or a Pillow image under "image".'
-            )
-        return record | changed
+        return record | {key: self(picture) for key, picture in pictures_in(record, self.name).items()}
+
+
+def pictures_in(record: Record, step: str) -> dict[str, Picture]:
+    pictures = {key: value for key, value in record.items() if isinstance(value, Picture)}
+    if not pictures:
+        raise UsageError(
+            f"the step {step} needs images, and a record has only {', '.join(record) or 'nothing'}. "
+            'To make one of a row, have an earlier step put an array or a Pillow image under "image".'
+        )
+    return pictures
 
 
 def parse_sides(value: Any) -> int | tuple[int, int]:
