@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from tests import tool_exports
 from tests.golden import sources
 from tfshard.core.sources import registry
 
@@ -12,11 +13,15 @@ BY_ZONE = {"group_by": "zone", "label": "kind"}
 
 @dataclass(frozen=True)
 class Example:
-    """`grouping` are options that keep a patient together, and `patient` names the feature that shows which."""
+    """`grouping` are options that keep a patient together, and `patient` names the feature that shows which.
+
+    `options` are needed for a format that is never detected.
+    """
 
     build: Callable
     grouping: dict = field(default_factory=dict)
     patient: str | None = "image/filename"
+    options: dict = field(default_factory=dict)
 
     def source(self, folder, samples=None):
         folder.mkdir(exist_ok=True)
@@ -47,6 +52,10 @@ EXAMPLES = {
     "voc": Example(_without_split_lists, BY_NAME),
     "yolo": Example(_yolo_in_one_split, BY_NAME),
     "boxes": Example(sources.box_csv, {"group_by": "patient"}),
+    "labelme": Example(tool_exports.labelme, BY_NAME),
+    "cvat": Example(tool_exports.cvat, BY_NAME),
+    "label-studio": Example(tool_exports.label_studio, BY_NAME),
+    "vott": Example(tool_exports.vott, BY_NAME),
     "csv": Example(sources.csv_folder, BY_ZONE, "zone"),
     "tsv": Example(sources.tsv, BY_ZONE, "zone"),
     "jsonl": Example(sources.jsonl, BY_ZONE, "zone"),
@@ -55,6 +64,8 @@ EXAMPLES = {
     "arrow": Example(sources.arrow, BY_ZONE, "zone"),
     "text": Example(sources.text, patient=None),
     "libsvm": Example(sources.libsvm, {"group_by": "qid"}, "qid"),
+    "documents": Example(tool_exports.documents, patient=None, options={"format": "documents"}),
+    "aligned": Example(tool_exports.aligned, patient=None, options={"format": "aligned"}),
     "tfrecords": Example(sources.tfrecords, {"group_by": "patient"}, "patient"),
 }
 

@@ -170,6 +170,23 @@ def buffers(chance):
     _encoder.loses_digits(exact(chance.randbytes(8)).view(np.float64))
 
 
+def examples(chance):
+    import numpy as np
+
+    from tests.core.records.test_decoder import NAMES, check_against_protobuf, framed, some_record
+    from tests.foreign import example
+    from tfshard.core.records.decoder import splice
+    from tfshard.core.records.framing import Framed
+
+    sound = example(some_record(chance), chance.choice([None, None, {"steps": [[1]]}]))
+    records = framed([sound, damaged(chance, sound).tobytes()])
+    records = Framed(exact(records.bytes), records.offsets)
+    check_against_protobuf(records)
+    new = framed([example(some_record(chance))] * 2)
+    if made := splice(records, np.arange(2), new, NAMES[:-1], NAMES[-1:]):
+        assert len(Framed.parse(made.bytes)) == 2
+
+
 def blocks(chance):
     from tests.core.records.test_blocks import table_rows
     from tfshard.core.base.errors import DataError
@@ -260,7 +277,7 @@ def fuzz(folder, seconds, seed):
         sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])
     chance, cases = random.Random(seed), Counter()
-    for target in (rows, objects, buffers, blocks, jpegs, resampling):
+    for target in (rows, objects, buffers, examples, blocks, jpegs, resampling):
         end = time.process_time() + seconds / 5
         while time.process_time() < end:
             target(chance)

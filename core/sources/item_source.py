@@ -58,6 +58,7 @@ class ItemSource(Source):
             info = replace(
                 contents.info,
                 size=made.size,
+                columns=(*contents.info.columns, *sorted(own.columns)),
                 shuffle_records=shuffled and census.counts["sequential"] > 0,
                 warnings=(*contents.info.warnings, *census.warnings(options), *made.warnings),
             )

@@ -1,14 +1,14 @@
 """The options that every kind of source reads."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.plugins import Plugin, registered
 from tfshard.core.base.settings import Settings, option
-from tfshard.core.index.classes import Classes
+from tfshard.core.index.classes import Classes, parse_names
+from tfshard.core.index.edits import EditOptions
 from tfshard.core.index.listing import Location
 from tfshard.core.index.splits import SplitOptions
 from tfshard.core.media.image.options import PictureOptions
@@ -43,16 +43,6 @@ def _parse_format(value: Any) -> str | Extension:
     if not isinstance(value, str | type | public.Source):
         raise ValueError("expected a name, or a subclass of tfshard.Source")
     return parse_source(value)
-
-
-def _parse_classes(value: Any) -> tuple[str, ...]:
-    if isinstance(value, Mapping | Set):
-        raise ValueError("expected a list of names, in the order of their ids")
-    names = tuple(map(str.strip, value.split(",")) if isinstance(value, str) else map(str, value))
-    for name, count in Counter(names).items():
-        if count > 1 or not name:
-            raise ValueError(f'it has "{name}" twice' if name else "one of the names is empty")
-    return names
 
 
 @dataclass(frozen=True)
@@ -91,7 +81,7 @@ class SourceOptions(Settings):
         "The class names, in the order of their ids: from 0, or from 1 for objects. Labels are numbered by "
         "their text after the steps, and an input with another name is rejected.",
         metavar="A,B",
-        parse=_parse_classes,
+        parse=parse_names,
         unset="those of the source",
     )
     root: str | None = option(
@@ -100,6 +90,9 @@ class SourceOptions(Settings):
         metavar="DIR",
         unset="the folder of the file that lists them",
         recorded=False,
+    )
+    skip_missing: bool = option(
+        False, "Count an image that a list names and that is not there, and do not reject it."
     )
     limit: int | None = option(None, "Read only the first N inputs.", metavar="N", minimum=1)
 
@@ -141,6 +134,7 @@ class SourceSettings:
     pictures: PictureOptions
     detection: DetectionOptions
     splits: SplitOptions
+    edits: EditOptions
     steps: tuple[Step, ...]
     known_classes: Classes
     written: tuple[str, ...]
@@ -156,4 +150,5 @@ class SourceSettings:
         """The flags that were given, of those that not every source takes."""
         groups = self.source, self.tables, self.images, self.pictures, self.detection
         columns = [flag for flag in self.splits.given() if flag in SPLIT_COLUMNS]
+        columns += ["--merge-classes"] * self.edits.merge_classes
         return [flag for group in groups for flag in group.given() if flag != "--format"] + columns

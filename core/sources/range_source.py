@@ -39,6 +39,10 @@ class Ranges(Protocol):
     def closing_steps(self) -> tuple[Step, ...]:
         return ()
 
+    @property
+    def opening_steps(self) -> tuple[Step, ...]:
+        return ()
+
     def origins(self) -> Iterator[Ref]:
         """One ref for each key, found without reading any data."""
         return self.refs()
@@ -65,7 +69,9 @@ class RangeIndex(Index):
 
     @property
     def contents(self) -> Summary[Contents]:
-        return self.ranges.map(lambda each: Contents(each.info, each.reader, each.closing_steps))
+        return self.ranges.map(
+            lambda each: Contents(each.info, each.reader, each.closing_steps, None, each.opening_steps)
+        )
 
     def origins(self) -> Flow[pa.Table]:
         return self.ranges.flow(_origins)

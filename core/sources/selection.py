@@ -84,7 +84,7 @@ def head_of(file: File) -> bytes | None:
     if type(file) is not File or not storage.is_local(file.path):
         return None
     try:
-        return storage.read(file.path, 0, HEAD_BYTES)
+        return storage.read(file.path, 0, HEAD_BYTES) if file.size else b""
     except OSError:
         return None
 

@@ -42,6 +42,11 @@ class SourceInfo:
         decoded: A user's own code makes its records.
         sized: Its `size` is real, and not only a measure of work.
         carried: What is known of the records that its reader will not count.
+        masks: The features that hold masks of class ids.
+        mask_classes: What their values stand for.
+        columns: Features that only some of its records may have.
+        named_in_records: The names of its classes stand beside their ids, and nowhere else.
+        made_with: The recipe that its records have been through already.
     """
 
     format: str
@@ -59,6 +64,11 @@ class SourceInfo:
     carried: Tally = field(default_factory=Tally)
     decoded: bool = False
     sized: bool = True
+    masks: tuple[str, ...] = ()
+    mask_classes: Classes = field(default_factory=Classes)
+    columns: tuple[str, ...] = ()
+    named_in_records: bool = False
+    made_with: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -66,12 +76,14 @@ class Contents:
     """Attributes:
     closing_steps: Run after the user's own, and turn what the reader gave into features.
     quick_reader: It may give the records that `reader` and all the steps would, in a batch that is `finished`.
+    opening_steps: Run between the edits and the user's steps, and make what those steps take.
     """
 
     info: SourceInfo
     reader: Reader
     closing_steps: tuple[Step, ...] = ()
     quick_reader: Reader | None = None
+    opening_steps: tuple[Step, ...] = ()
 
 
 class Index(Protocol):

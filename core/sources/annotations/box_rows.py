@@ -3,21 +3,23 @@
 import ast
 import functools
 import heapq
+import math
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from tfshard.core.base.errors import DataError, Rejected
-from tfshard.core.base.hashing import hash_texts
+from tfshard.core.base.hashing import digest, hash_texts
 from tfshard.core.index.counts import Counts, Remarks
 from tfshard.core.index.grouping import keyed, values_by_hash
 from tfshard.core.index.items import position_of
+from tfshard.core.index.label_map import told_apart
 from tfshard.core.index.listing import Listed
 from tfshard.core.index.numbering import Declared
 from tfshard.core.sources.annotations.entries import (
@@ -29,13 +31,16 @@ from tfshard.core.sources.annotations.entries import (
     Scan,
     pack,
     stated_size,
+    unflagged,
 )
 from tfshard.core.sources.annotations.extras import with_typed_extras
 from tfshard.core.sources.annotations.files import lines_in
 from tfshard.core.sources.annotations.image_finder import with_images
-from tfshard.core.sources.annotations.keys import Keys, keys_of
+from tfshard.core.sources.annotations.keys import ONE_CLASS, Keys, given_keys, keys_of
 from tfshard.core.sources.annotations.rows import Rows, Table, rows_of
+from tfshard.core.sources.images.names import file_name
 from tfshard.core.sources.options import SourceSettings
+from tfshard.core.storage.parts import Held
 
 Row = dict[str, Any]
 _Numbered = tuple[int, Sequence[Any], Any]
@@ -43,6 +48,7 @@ _Numbered = tuple[int, Sequence[Any], Any]
 
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,17}")
 _FIRST_ROWS = 1000
+_FULL_TURN = 6.2832
 
 
 @dataclass
@@ -53,6 +59,8 @@ class _Seen:
         columns: Where each first occurs, for their order.
         lists: For each column, the first row that has a list in it.
         first: The numbers of the first rows.
+        nested: The columns that hold lists of lists.
+        large: Those that hold a whole number or one above a full turn, as an angle in radians is not.
     """
 
     columns: dict[str, tuple[int, int]] = field(default_factory=dict)
@@ -60,6 +68,8 @@ class _Seen:
     lists: dict[str, int] = field(default_factory=dict)
     first: list[int] = field(default_factory=list)
     broken: list[int | None] = field(default_factory=list)
+    nested: set[str] = field(default_factory=set)
+    large: set[str] = field(default_factory=set)
 
 
 class _Plan(NamedTuple):
@@ -82,7 +92,7 @@ def scan(listed: Listed, settings: SourceSettings) -> Scan:
     entries = rows.map(_single_rows, plans).plus(boxes.map(_grouped_rows, plans))
     homes = tables.map(lambda own: [each.home for each in own])
     entries, notes = with_typed_extras(with_images(entries, homes, listed, settings))
-    return entries, plans.map(lambda own, notes: functools.partial(_documents, own, notes), notes)
+    return entries, plans.map(lambda own, notes: functools.partial(_documents, own, notes, settings), notes)
 
 
 def _seen(rows: Rows) -> Iterator[dict[int, _Seen]]:
@@ -96,6 +106,22 @@ def _seen(rows: Rows) -> Iterator[dict[int, _Seen]]:
         )
         if number := next(lists, None):
             seen.lists[name] = number
+            if any(
+                isinstance(each := _parsed(c), list | tuple) and each and isinstance(each[0], list | tuple)
+                for c in cells
+            ):
+                seen.nested.add(name)
+        if name.lower() in ("angle", "rotation"):
+            values = (
+                each
+                for cell in map(_parsed, cells)
+                for each in (cell if isinstance(cell, list | tuple) else [cell])
+            )
+            if any(
+                isinstance(each, int | float) and each and (abs(each) > _FULL_TURN or each % 1 == 0)
+                for each in values
+            ):
+                seen.large.add(name)
     yield {rows.document: seen}
 
 
@@ -107,6 +133,8 @@ def _merged(parts: list[dict[int, _Seen]]) -> dict[int, _Seen]:
         total.lists |= {name: min(at, total.lists.get(name, at)) for name, at in seen.lists.items()}
         total.first = heapq.nsmallest(_FIRST_ROWS, total.first + seen.first)
         total.filled |= seen.filled
+        total.nested |= seen.nested
+        total.large |= seen.large
         total.broken += seen.broken
     return merged
 
@@ -117,7 +145,15 @@ def _plan(table: Table, seen: _Seen | None, settings: SourceSettings) -> _Plan:
     columns, splits = sorted(seen.columns, key=seen.columns.__getitem__), settings.splits
     keys = keys_of(columns, settings, table.path)
     # A row for each box has a single class in it, where a row for each image has a list.
-    by_box = seen.lists.get(keys.of["class_ids"]) not in seen.first
+    by_box = (
+        seen.lists.get(keys.of["class_ids"]) not in seen.first
+        if "class_ids" in keys.of
+        else keys.boxes[0] not in seen.nested
+    )
+    if (angle := keys.of.get("angle")) and "angle" not in given_keys(settings) and angle not in seen.large:
+        keys = replace(
+            keys, of={("radians" if role == "angle" else role): key for role, key in keys.of.items()}
+        )
     extras = [name for name in columns if name not in keys.taken and name in seen.filled]
     splitting = splits.split_column, splits.key, splits.group_by
     of_boxes = [name for name in extras if by_box and name not in splitting]
@@ -147,7 +183,9 @@ def _by_image(rows: Rows, plans: Sequence[_Plan]) -> Iterator[pa.Table]:
     if plan.by_box:
         at, groups = plan.columns.index(plan.keys.of["image_path"]), defaultdict(list)
         for row in _numbered(rows, plan):
-            groups[f"{document} {row[0]}" if row[1][at] is None else f"{document}/{row[1][at]!s}"].append(row)
+            groups[
+                f"{document} {row[0]}" if row[1][at] is None else f"{document}/{_image_key(row[1][at])}"
+            ].append(row)
         yield keyed(hash_texts(groups), ((document, group) for group in groups.values()))
 
 
@@ -187,9 +225,9 @@ def _add_entry(
     annotations: list[Annotation] = []
     boxed: list[Row] = []
     try:
-        entry.name = _path(group[0][keys.of["image_path"]])
+        _set_image(entry, group[0][keys.of["image_path"]])
         for (entry.number, _, _), row in zip(rows, group, strict=True):
-            found = _annotations(row, keys)
+            found = _annotations(row, keys, plan.table.class_names.get(keys.of.get("class_ids", ""), ()))
             annotations += found
             boxed += [row] * len(found)
         entry.number = first
@@ -205,12 +243,41 @@ def _add_entry(
     batch.entries.append(entry)
 
 
-def _documents(plans: Sequence[_Plan], notes: list[str], counts: Counts, remarks: Remarks) -> list[Document]:
+def _documents(
+    plans: Sequence[_Plan], notes: list[str], settings: SourceSettings, counts: Counts, remarks: Remarks
+) -> list[Document]:
     remarks.notes += [note for plan in plans for note in plan.table.notes] + notes
     used, classes = counts.of("used"), Declared()
     if all(map(_INTEGER.fullmatch, used)):
         classes = Declared({name: int(name) for name in sorted(used, key=int)}, unnamed=True)
-    return [Document(plan.table.path, plan.keys.box_format, classes, plan.table.unit) for plan in plans]
+    documents = []
+    for table, _, keys, *_ in plans:
+        remarks.warnings += _assumptions(keys, settings, bool(counts["turned"]))
+        names = table.class_names.get(keys.of.get("class_ids", ""))
+        own = (
+            Declared(told_apart((name, at) for at, name in enumerate(names)), from_zero=True)
+            if names
+            else classes
+        )
+        documents.append(Document(table.path, keys.box_format, own, table.unit))
+    return documents
+
+
+def _assumptions(keys: Keys, settings: SourceSettings, turned: bool) -> Iterator[str]:
+    given = given_keys(settings)
+    if keys.assumed and not settings.detection.box_format:
+        yield f'"{keys.boxes[0]}" was read as xywh, as COCO has it. If it holds corners, give --box-format xyxy.'
+    if "class_ids" not in {*keys.of, *given}:
+        yield (
+            f'no column names a class, so every box is of the class "{ONE_CLASS}". If one does, give it as --label. '
+            f"For another name, give --rename-classes {ONE_CLASS}=NAME."
+        )
+    for role, other, unit in (("angle", "radians", "degrees"), ("radians", "angle", "radians")):
+        if turned and (key := keys.of.get(role)) and role not in given:
+            yield (
+                f'"{key}" was read as how far each box is turned clockwise, in {unit}. For the other unit, give '
+                f"--annotation-keys {other}={key}, and if it is no such angle, --annotation-keys angle=none."
+            )
 
 
 def _describe(entry: Entry, group: Sequence[Row], keys: Keys, extras: Sequence[str]) -> None:
@@ -226,8 +293,9 @@ def _describe(entry: Entry, group: Sequence[Row], keys: Keys, extras: Sequence[s
     entry.features = {name: first[name] for name in extras if first[name] is not None} or None
 
 
-def _annotations(row: Row, keys: Keys) -> list[Annotation]:
-    labels = _parsed(row[keys.of["class_ids"]])
+def _annotations(row: Row, keys: Keys, names: Sequence[str]) -> list[Annotation]:
+    """`names` are those that the file gives to the numbers of its classes."""
+    labels = _parsed(row[keys.of["class_ids"]]) if "class_ids" in keys.of else ONE_CLASS
     cells = [_parsed(row[key]) for key in keys.boxes]
     listed = isinstance(labels, list | tuple)
     if labels is None and all(not cell for cell in cells):
@@ -237,7 +305,16 @@ def _annotations(row: Row, keys: Keys) -> list[Annotation]:
         labels = [labels] * len(boxes)
     if len(labels) != len(boxes):
         raise ValueError(f"{len(boxes)} boxes, and {len(labels)} classes for them")
-    annotations = [Annotation(_label(label), box) for label, box in zip(labels, boxes, strict=True)]
+    labels = [names[each] if isinstance(each, int) and 0 <= each < len(names) else each for each in labels]
+    annotations = [
+        Annotation(_label(label), box)
+        if len(box) == 4
+        else Annotation(_label(label), segmentation=[box], cornered=True)
+        for label, box in zip(labels, boxes, strict=True)
+    ]
+    for role in keys.of.keys() & {"angle", "radians"} if annotations else ():
+        for annotation, angle in zip(annotations, _angles(row[keys.of[role]], len(boxes)), strict=True):
+            annotation.angle = (math.degrees(angle) if role == "radians" else angle) % 360 or None
     if annotations and "keypoints" in keys.of and (points := _parsed(row[keys.of["keypoints"]])):
         for annotation, flat in zip(annotations, _keypoints(points, len(annotations)), strict=True):
             annotation.keypoints = flat
@@ -245,17 +322,35 @@ def _annotations(row: Row, keys: Keys) -> list[Annotation]:
 
 
 def _boxes(cells: list[Any]) -> list[list[float]]:
+    """Four numbers each, or eight for the corners of a turned one."""
     if all(cell is None for cell in cells):
         return []
+    first = cells[0]
+    if len(cells) == 1 and isinstance(first, str):
+        first = [re.findall(r"[^\s,\[\]()]+", box) for box in re.split(r"[;|]", first) if box.strip()]
     try:
-        values = np.array(cells, np.float64).T if len(cells) == 4 else np.array(cells[0], np.float64)
-        if values.size and (values.shape[-1:] != (4,) or values.ndim > 2 or not np.isfinite(values).all()):
+        values = np.array(cells, np.float64).T if len(cells) > 1 else np.array(first, np.float64)
+        values = values.reshape(-1, 8) if values.shape[-2:] == (4, 2) else values
+        if values.size and (
+            values.shape[-1:] not in ((4,), (8,)) or values.ndim > 2 or not np.isfinite(values).all()
+        ):
             raise ValueError
     except (ValueError, TypeError, OverflowError):
         raise ValueError(
-            f"a box needs four numbers, not {str(cells if len(cells) == 4 else cells[0])[:80]}"
+            f"a box needs four numbers, not {str(cells if len(cells) > 1 else cells[0])[:80]}"
         ) from None
-    return values.reshape(-1, 4).tolist()
+    return values.reshape(-1, values.shape[-1] or 4).tolist()
+
+
+def _angles(cell: Any, count: int) -> list[float]:
+    try:
+        return np.nan_to_num(
+            np.broadcast_to(np.array(_parsed(cell), np.float64), count), posinf=0, neginf=0
+        ).tolist()
+    except (ValueError, TypeError):
+        raise ValueError(
+            f"{str(cell)[:80]} is no angle; to keep it as it is, give --annotation-keys angle=none"
+        ) from None
 
 
 def _keypoints(points: Any, count: int) -> list[list[float]]:
@@ -263,7 +358,7 @@ def _keypoints(points: Any, count: int) -> list[list[float]]:
     try:
         values = np.array(points, np.float64)
         if values.ndim == 3 and values.shape[2] == 2:
-            values = np.concatenate([values, np.full((*values.shape[:2], 1), 2.0)], axis=2)
+            values = np.array([[unflagged(*point) for point in own] for own in values.tolist()])
         if values.ndim > 1 and len(values) != count:
             raise ValueError
         return values.reshape(count, -1, 3).reshape(count, -1).tolist()
@@ -296,6 +391,19 @@ def _text(value: Any) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value).strip()
+
+
+def _set_image(entry: Entry, cell: Any) -> None:
+    """Hugging Face keeps an image in a dict of its bytes and its path."""
+    if isinstance(cell, dict) and isinstance(cell.get("bytes"), bytes):
+        entry.name = file_name(str(cell.get("path") or "")) or f"row {entry.number}"
+        entry.file = Held.of(cell["bytes"], entry.name)
+    else:
+        entry.name = _path(cell.get("path") if isinstance(cell, dict) else cell)
+
+
+def _image_key(cell: Any) -> str:
+    return digest(repr(cell)) if isinstance(cell, dict) else str(cell)
 
 
 def _path(value: Any) -> str:

@@ -65,6 +65,8 @@ class _CocoAnnotation(msgspec.Struct, omit_defaults=True, gc=False):
     iscrowd: Raw = _ABSENT
     keypoints: Raw = _ABSENT
     segmentation: Raw = _ABSENT
+    attributes: Raw = _ABSENT
+    angle: Any = None
 
 
 class _Category(msgspec.Struct):
@@ -184,6 +186,10 @@ def _rows(
     elif piece.key == "annotations":
         ids = [annotation.image_id for annotation in items]
         for annotation in items:
+            counts.add("outlines", len(annotation.segmentation) > 4)
+            if annotation.attributes is not _ABSENT or annotation.angle is not None:
+                annotation.angle, annotation.attributes = _rotation(annotation.attributes), _ABSENT
+            counts.add("turned", bool(annotation.angle) or bytes(annotation.bbox).count(b",") == 7)
             # Nothing shorter than [0,0,1,1] is a box, and then the polygon has to give one.
             if not masks and len(annotation.bbox) > 8:
                 annotation.segmentation = _ABSENT
@@ -203,6 +209,12 @@ def _rows(
         list(map(pack, items)),
     ]
     yield pa.table(columns, schema=_ROWS), counts
+
+
+def _rotation(attributes: Raw) -> float | None:
+    """As CVAT writes it."""
+    match = re.search(rb'"rotation"\s*:\s*(-?\d{1,9}(\.\d+)?)\s*[,}]', bytes(attributes))
+    return (match and float(match[1]) % 360) or None
 
 
 def _number(id_: Id) -> int:
@@ -293,6 +305,8 @@ def _documents(
     contents: Sequence[_Contents], own: Counts, notes: list[str], counts: Counts, remarks: Remarks
 ) -> list[Document]:
     remarks.notes += notes + [note for each in contents for note in each.notes]
+    counts.add("turned", own["turned"])
+    counts.add("outlines", own["outlines"])
     counts.numbers.update(("keypoints", most) for most in own.of("keypoints"))
     counts.numbers.update(("used", name) for each in contents for name in each.used)
     return [Document(each.path, "xywh", each.classes) for each in contents]

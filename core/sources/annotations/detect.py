@@ -8,6 +8,7 @@ from tfshard.core import storage
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.text import text_of
 from tfshard.core.index.listing import Listing
+from tfshard.core.records.arrow_types import python_columns
 from tfshard.core.records.spool import Spool
 from tfshard.core.sources.annotations.files import stem, unzipped
 from tfshard.core.sources.annotations.keys import plainly_boxes
@@ -17,7 +18,7 @@ from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.storage import File
 from tfshard.core.storage.compression import without_compression_suffix
 
-FORMATS = ("coco", "voc", "yolo", "boxes")
+FORMATS = ("coco", "voc", "yolo", "boxes", "labelme", "cvat", "label-studio", "vott")
 
 _ANNOTATION_SUFFIXES = (
     ".json",
@@ -36,6 +37,8 @@ _GLIMPSE = 32 * 1024
 _COCO_LIST = re.compile(r'"(images|annotations|categories)"\s*:\s*\[')
 _COCO_KEY = re.compile(r'"(file_name|coco_url|category_id|supercategory)"\s*:')
 _VOC_ROOT = re.compile(r"<annotation[\s>]", re.IGNORECASE)
+_CVAT_ROOT = re.compile(r"<annotations>\s*<(version|meta|image)[\s>]")
+_LABEL_STUDIO_KEY = re.compile(r'"(from_name|(rectangle|polygon|keypoint|ellipse|brush)labels)"\s*:')
 _YOLO_NAMES = re.compile(r"(?<![^\r\n])(names|nc)\s*:")
 _YOLO_ROW = re.compile(r"\s*\d+(\.0*)?([ \t]+-?[\d.]+(e-?\d+)?){4}", re.IGNORECASE)
 
@@ -62,7 +65,7 @@ def detect(listings: Sequence[Listing], settings: SourceSettings) -> str | None:
 
 def _formats_in(listing: Listing, settings: SourceSettings) -> list[str]:
     if listing.value is not None:
-        return ["boxes"] * plainly_boxes(_keys_in(listing.value))
+        return ["boxes"] * plainly_boxes(dict.fromkeys(_keys_in(listing.value), ()))
     files = [file for file in listing.files if _named(file, _ANNOTATION_SUFFIXES)]
     if not files:
         return []
@@ -77,15 +80,14 @@ def _formats_in(listing: Listing, settings: SourceSettings) -> list[str]:
     formats = {
         "coco": some(".json", is_coco),
         "voc": some(".xml", is_voc),
+        "labelme": some(".json", is_labelme),
+        "cvat": some(".xml", is_cvat_xml),
+        "label-studio": some(".json", is_label_studio),
+        "vott": some(".json", is_vott),
         "yolo": yolo or (with_images and has_yolo_labels(listing.files, _MOST_GLIMPSES)),
     }
     if found := [name for name, seen in formats.items() if seen]:
         return found
-    if with_images and some(".xml", is_cvat_xml):
-        raise UsageError(
-            f"{listing.root} has annotations in CVAT's own XML, which cannot be read. Export them as COCO, "
-            "Pascal VOC or YOLO, or convert the images alone with --format images."
-        )
     if with_images and some((".csv", ".tsv"), names_corners):
         return ["boxes"]
     tables = tuple(set(_ANNOTATION_SUFFIXES) - {".xml", ".yaml", ".yml", ".txt"})
@@ -142,7 +144,7 @@ def has_boxes(file: File, options: TableOptions) -> bool:
     if not is_table(file):
         return False
     head = peek(file, options)
-    return head is not None and plainly_boxes(head.table.column_names)
+    return head is not None and plainly_boxes(python_columns(head.table[:5]))
 
 
 def names_corners(file: File) -> bool:
@@ -152,7 +154,26 @@ def names_corners(file: File) -> bool:
 
 
 def is_cvat_xml(file: File) -> bool:
-    return re.search(r"<annotations>\s*<version>", _glimpse(file)) is not None
+    return _named(file, ".xml") and _CVAT_ROOT.search(_glimpse(file)) is not None
+
+
+def is_labelme(file: File) -> bool:
+    """Its keys may come in any order, and the picture that it may hold is long."""
+    text = _glimpse(file) + (_glimpse(file, file.size - _GLIMPSE) if file.size > _GLIMPSE else "")
+    return text.lstrip().startswith("{") and bool(
+        re.search(r'"shapes"\s*:\s*\[', text) and '"imagePath"' in text
+    )
+
+
+def is_label_studio(file: File) -> bool:
+    head = _glimpse(file) if _named(file, ".json") else ""
+    shapes = '"original_width"' in head and _LABEL_STUDIO_KEY.search(head)
+    return head.lstrip()[:1] in ("[", "{") and bool(shapes) and not _COCO_KEY.search(head)
+
+
+def is_vott(file: File) -> bool:
+    head = _glimpse(file) if _named(file, ".json") else ""
+    return re.search(r'"assets"\s*:\s*\{\s*"[^"]*"\s*:\s*\{\s*"(asset|regions)"', head) is not None
 
 
 def is_name_list(name: str) -> bool:

@@ -14,10 +14,11 @@ from tfshard.core.index.counts import Counts, Remarks
 from tfshard.core.index.flow import Flow, Summary
 from tfshard.core.index.numbering import Declared
 from tfshard.core.sources.annotations.options import BoxFormat
+from tfshard.core.steps.skip_missing import NOT_FOUND
 from tfshard.core.storage import File
 
 BAD_ANNOTATION = "bad annotation"
-NO_IMAGE = "image not found"
+NO_IMAGE = NOT_FOUND
 
 
 class RunLengths(msgspec.Struct):
@@ -28,7 +29,13 @@ class RunLengths(msgspec.Struct):
 
 
 class Annotation(msgspec.Struct, omit_defaults=True, gc=False):
-    """One object, as its source states it. The JSON keys are COCO's, whose values are copied unparsed."""
+    """One object, as its source states it. The JSON keys are COCO's, whose values are copied unparsed.
+
+    Attributes:
+        angle: Its box is turned clockwise around its centre by so many degrees.
+        cornered: It is a turned box, and `segmentation` has its four corners.
+        named_points: The x and y of more keypoints, by their names.
+    """
 
     label: str = msgspec.field(name="category_id")
     bbox: list[float] | None = None
@@ -36,6 +43,9 @@ class Annotation(msgspec.Struct, omit_defaults=True, gc=False):
     iscrowd: int | bool | None = None
     keypoints: list[float] | None = None
     segmentation: list[list[float] | float] | RunLengths | None = None
+    angle: float | None = None
+    cornered: bool = False
+    named_points: dict[str, list[float]] | None = None
 
 
 _ANNOTATIONS = msgspec.json.Decoder(list[Annotation], strict=False)
@@ -102,7 +112,10 @@ class Entry(msgspec.Struct, gc=False):
 
 @dataclass
 class Entries:
-    """A few thousand at most. Every format counts, by value, the labels that are `used` and the `keypoints`."""
+    """A few thousand at most. Every format counts, by value, the labels that are `used` and the `keypoints`.
+
+    Those that have them also count the boxes that are `turned`, and by name each `point`.
+    """
 
     entries: list[Entry] = field(default_factory=list)
     counts: Counts = field(default_factory=Counts)
@@ -112,6 +125,8 @@ class Entries:
             self.counts.add(("used", annotation.label))
             if annotation.keypoints:
                 self.counts.add(("keypoints", len(annotation.keypoints) // 3))
+            self.counts.add("turned", bool(annotation.angle) or annotation.cornered)
+            self.counts.numbers.update(("point", name) for name in annotation.named_points or ())
 
 
 @dataclass(frozen=True)
@@ -154,3 +169,8 @@ def stated_size(width: Any, height: Any) -> tuple[int, int] | None:
     except (TypeError, ValueError, OverflowError):
         return None
     return size if min(size) > 0 else None
+
+
+def unflagged(x: float, y: float) -> list[float]:
+    """A keypoint that has no visibility of its own. One that is absent is marked by zeros or a negative number."""
+    return [x, y, 2] if min(x, y) >= 0 and (x or y) else [0, 0, 0]

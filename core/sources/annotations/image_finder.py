@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import posixpath
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ BY_BASE_NAME = "image found by its base name"
 
 _IMAGE_FOLDERS = ("images", "JPEGImages", "Images", "img", "data")
 _SAMPLE_NAMES = 32
+_UPLOADED = re.compile(r"[0-9a-f]{8}-[^-]*\.\w+$|[0-9a-f]{8}-(?![0-9a-f]{4}-)")
 
 merged_names = functools.partial(lowest, _SAMPLE_NAMES)
 
@@ -69,9 +71,10 @@ class Search:
         """For a path from another machine, and for an extension that is missing or has changed."""
 
         def within(folder: str) -> File | None:
-            return self.file(folder, file_name(name)) or self.by_stem(
-                folder, without_extension(file_name(name))
+            found = (
+                self.file(folder, n) or self.by_stem(folder, without_extension(n)) for n in _own_names(name)
             )
+            return next(filter(None, found), None)
 
         if is_absolute(name) or (place := _place_of(folder, name)) is None or place[0] == folder:
             return within(folder)
@@ -170,8 +173,10 @@ def with_images(
     return with_files(parts, _wanted, listed)[0].map(_located)
 
 
-def check_found(paths: Sequence[str], counts: Counts) -> None:
+def check_found(paths: Sequence[str], counts: Counts, skip_missing: bool) -> None:
     """`paths` are those of the documents."""
+    if skip_missing and counts.of("found"):
+        return
     for document in sorted(counts.of("missing").keys() - counts.of("found").keys()):
         _, name, folder = counts.first(("missing", document))
         raise DataError(
@@ -187,25 +192,25 @@ class _Part(NamedTuple):
 
     def sought(self) -> Iterator[tuple[Entry, str, str]]:
         """Each entry that needs an image, with its folder and its name."""
-        sound = (entry for entry in self.batch.entries if not entry.problem)
+        sound = (entry for entry in self.batch.entries if not (entry.problem or entry.file))
         return ((entry, self.folders[entry.document], entry.name.replace("\\", "/")) for entry in sound)
 
 
 def _own(batch: Entries, folders: dict[int, str]) -> dict[int, str]:
-    return {at: folders[at] for at in {entry.document for entry in batch.entries if not entry.problem}}
+    return {at: folders[at] for at in {e.document for e in batch.entries if not (e.problem or e.file)}}
 
 
 def _names(batch: Entries) -> Iterator[Samples]:
     names: dict[int, list[Any]] = defaultdict(list)
     for entry in batch.entries:
-        if not entry.problem:
+        if not (entry.problem or entry.file):
             names[entry.document].append((sample_rank(entry.name), entry.position, entry.name))
     yield merged_names([names])
 
 
 def _wanted(part: _Part) -> Iterator[Wanted]:
     for _, folder, name in part.sought():
-        yield folder, file_name(name)
+        yield from ((folder, each) for each in _own_names(name))
         if "/" in name and (place := _place_of(folder, name)) and part.reach.allows(place[0]):
             yield place
 
@@ -225,7 +230,15 @@ def _located(given: tuple[_Part, Found]) -> Iterator[Entries]:
             counts.add_each(("missing", entry.document), [(entry.position, entry.name, folder)])
         if "/" in name:
             entry.name = file_name(name) if is_absolute(name) else posixpath.normpath(name)
+        if entry.file and [file_name(entry.file.path)] == _own_names(name)[1:]:
+            entry.name = file_name(entry.file.path)
     yield part.batch
+
+
+def _own_names(path: str) -> list[str]:
+    """Label Studio puts eight digits before the name of a file that was uploaded to it."""
+    name = file_name(path)
+    return [name, name[9:]] if _UPLOADED.match(name) else [name]
 
 
 def _place_of(folder: str, name: str) -> Wanted | None:

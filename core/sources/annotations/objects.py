@@ -17,6 +17,7 @@ from tfshard.core.sources.annotations.boxes import Boxes, in_wrong_unit, is_rela
 from tfshard.core.sources.annotations.entries import BAD_ANNOTATION, Annotation, Entry
 from tfshard.core.sources.annotations.masks import box_around, mask_of, outline_of
 from tfshard.core.sources.annotations.options import BoxFormat
+from tfshard.core.sources.annotations.turned import TURNED, angle_of, upright
 
 UNKNOWN_LABEL = "label not in the label map"
 WRONG_UNIT = "boxes in another unit"
@@ -30,6 +31,8 @@ class ObjectMaker:
     """Attributes:
     format: The source's. COCO has crowd flags and areas, and its shapes are in pixels whatever its boxes are.
     keypoints: How many each object gets; those that it lacks are not visible.
+        points: The names of those that follow them.
+        turned: Some boxes are turned, so each gets an angle. With `quads`, every polygon of four corners is one.
     """
 
     format: str
@@ -37,6 +40,9 @@ class ObjectMaker:
     numbering: Numbering
     keypoints: int
     masks: bool
+    points: tuple[str, ...] = ()
+    turned: bool = False
+    quads: bool = False
 
     def objects(self, entry: Entry, size: Size, repairs: Counter[str]) -> Objects:
         try:
@@ -49,13 +55,20 @@ class ObjectMaker:
 
     def _objects(self, entry: Entry, size: Size, repairs: Counter[str]) -> Objects:
         annotations = entry.annotations()
+        for each in annotations:
+            if (box := each.bbox) and len(box) == 8:
+                each.bbox, each.segmentation, each.cornered = None, each.segmentation or [box], True
         names = [self._class_of(each.label) for each in annotations]
         scale = size if is_relative(self.box_format) and self.format != "coco" else (1, 1)
-        boxes, kept = repair(self._corners(annotations, size, scale), size, repairs)
+        corners = self._corners(annotations, size, scale)
+        angles = self._set_upright(annotations, corners, scale, repairs) if self.turned else None
+        boxes, kept = repair(corners, size, repairs)
         columns: dict[str, NDArray[Any]] = {
             "class/label": np.array([self.numbering.classes.id_of[name] for name in names], np.int64),
             "class/text": np.array(names, object),
         }
+        if angles is not None:
+            columns["angle"] = angles
         if self.format == "coco":
             areas = np.array([each.area for each in annotations], np.float64)
             columns["area"] = np.where(np.isnan(areas), (boxes[:, 2:] - boxes[:, :2]).prod(axis=1), areas)
@@ -64,7 +77,7 @@ class ObjectMaker:
         return Objects(
             boxes[kept],
             {name: column[kept] for name, column in (entry.unpacked_extras()[1] | columns).items()},
-            self._keypoints(annotations, scale) if self.keypoints else None,
+            self._keypoints(annotations, scale) if self.keypoints or self.points else None,
             _masks(annotations, size, scale, repairs) if self.masks else None,
         )
 
@@ -83,6 +96,10 @@ class ObjectMaker:
     def _corners(self, annotations: Sequence[Annotation], size: Size, scale: Size) -> Boxes:
         boxed = np.array([bool(each.bbox) for each in annotations], bool)
         if any(len(each.bbox) != 4 if each.bbox else not each.segmentation for each in annotations):
+            if any(len(each.bbox or ()) == 5 for each in annotations):
+                raise Rejected(
+                    BAD_ANNOTATION, "a box has five numbers; give a turned one by its four corners"
+                )
             raise Rejected(BAD_ANNOTATION, "an object has neither a box of four numbers nor a polygon")
         values = np.array([each.bbox for each in annotations if each.bbox], np.float64).reshape(-1, 4)
         if not np.isfinite(values).all():
@@ -98,14 +115,32 @@ class ObjectMaker:
             corners[at] = box_around(outline_of(annotations[at].segmentation or [], scale), size)
         return corners
 
+    def _set_upright(
+        self, annotations: Sequence[Annotation], corners: Boxes, scale: Size, repairs: Counter[str]
+    ) -> NDArray[np.float64]:
+        """Widens `corners`, and gives the angles."""
+        angles = np.zeros(len(annotations))
+        for at, each in enumerate(annotations):
+            if each.angle:
+                angles[at], corners[at] = each.angle % 360, upright(corners[at], each.angle)
+            elif (each.cornered or self.quads) and each.segmentation:
+                outline = outline_of(each.segmentation, scale)
+                angles[at] = angle_of(outline[0]) if isinstance(outline, list) and len(outline[0]) == 4 else 0
+        repairs.update([TURNED] * int(np.count_nonzero(angles % 90)))
+        return angles
+
     def _keypoints(self, annotations: Sequence[Annotation], scale: Size) -> NDArray[np.float64]:
-        points = np.zeros((len(annotations), self.keypoints, 3))
+        points = np.zeros((len(annotations), self.keypoints + len(self.points), 3))
         for row, each in zip(points, annotations, strict=True):
             flat = np.array(each.keypoints or (), np.float64)
             if len(flat) % 3 or not np.isfinite(flat).all():
                 raise Rejected(BAD_ANNOTATION, "an object's keypoints are not x, y and visibility for each")
-            row[: len(flat) // 3] = flat.reshape(-1, 3) * (*scale, 1)
-        return points
+            row[: len(flat) // 3] = flat.reshape(-1, 3)
+            for name, place in (each.named_points or {}).items():
+                row[self.keypoints + self.points.index(name)] = *place, 2
+        # Many tools mark a point that is absent with negative numbers.
+        points[(points[..., :2] < 0).all(axis=2) | (points[..., 2] < 0)] = 0
+        return points * (*scale, 1)
 
 
 def _masks(

@@ -13,7 +13,17 @@ BoxFormat = Literal[
 
 BoxFrame = Literal["upright", "stored"]
 
-ROLES = ("image_path", "gt_boxes", "class_ids", "keypoints", "width", "height", "source_id")
+ROLES = (
+    "image_path",
+    "gt_boxes",
+    "class_ids",
+    "keypoints",
+    "angle",
+    "radians",
+    "width",
+    "height",
+    "source_id",
+)
 """The keys of a dict that mean something to a detection source."""
 
 
@@ -33,7 +43,8 @@ class DetectionOptions(Settings):
     )
     annotation_keys: Pairs = option(
         (),
-        f"Your keys or columns for {', '.join(ROLES)}, such as image_path=file,gt_boxes=bbox.",
+        f"Your keys or columns for {', '.join(ROLES)}, such as image_path=file,gt_boxes=bbox. "
+        "none turns a role off.",
         metavar="ROLE=KEY,...",
         unset="those names",
     )

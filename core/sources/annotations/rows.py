@@ -2,22 +2,32 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
+
+import pyarrow as pa
 
 from tfshard.core import storage
 from tfshard.core.base.errors import Rejected, UsageError
 from tfshard.core.index.flow import Flow, Summary, joined
 from tfshard.core.index.listing import FileBatch, Listed, Listing
 from tfshard.core.index.split_names import DATA_FILES
-from tfshard.core.records.arrow_types import python_columns
+from tfshard.core.records.arrow_types import class_names, python_columns
 from tfshard.core.records.spool import Spool
 from tfshard.core.sources.annotations.detect import has_boxes
 from tfshard.core.sources.annotations.entries import BAD_ANNOTATION
 from tfshard.core.sources.annotations.files import BATCH, folder_of, stem
 from tfshard.core.sources.annotations.image_finder import Home
+from tfshard.core.sources.annotations.keys import flattened, given_keys
 from tfshard.core.sources.options import SourceSettings
-from tfshard.core.sources.tables.whole import TableBatch, TableFile, TableInfo, is_table, read_tables
+from tfshard.core.sources.tables.whole import (
+    TableBatch,
+    TableFile,
+    TableInfo,
+    is_table,
+    names_in,
+    read_tables,
+)
 from tfshard.core.storage import File
 from tfshard.core.storage.compression import without_twins
 
@@ -33,6 +43,7 @@ class Table(NamedTuple):
     home: Home
     notes: Sequence[str] = ()
     unit: str = "row"
+    class_names: Mapping[str, list[str]] = {}
 
     @property
     def path(self) -> str:
@@ -64,7 +75,10 @@ def rows_of(listed: Listed, settings: SourceSettings) -> tuple[Flow[Rows], Summa
     files = tables.map(lambda own: [TableFile(each.file, settings.tables) for each in own if each.file])
     batches, infos = read_tables(files)
     in_memory = tables.flow(_pieces, listed.places).spread().map(_from_piece)
-    return batches.map(_from_batch, tables).plus(in_memory).kept(), tables.map(_with_infos, infos)
+    wanted = [key for keys in given_keys(settings).values() for key in keys.split(",")]
+    rows = batches.map(_from_batch, tables).plus(in_memory)
+    flat = rows.map(lambda each: [replace(each, columns=flattened(each.columns, wanted))])
+    return flat.kept(), tables.map(_with_infos, infos)
 
 
 def _candidates(batch: FileBatch, places: list[Listing]) -> Iterator[list[tuple[int, File]]]:
@@ -77,7 +91,9 @@ def _tables(
     tables = []
     for source, place in enumerate(places):
         if place.value is not None:
-            tables.append(Table(source, None, place.split, Home(here, None)))
+            schema = getattr(place.value, "schema", None)
+            known = class_names(schema) if isinstance(schema, pa.Schema) else {}
+            tables.append(Table(source, None, place.split, Home(here, None), class_names=known))
             continue
         found = sorted((file for at, file in candidates if at == source), key=lambda file: file.name)
         found = without_twins(found, (".zip",))
@@ -90,7 +106,7 @@ def _tables(
             several = len(places) > 1 or len(files) > 1 or "/" in file.name
             split = place.split or (DATA_FILES.split_in(file.name) if several else None)
             home = Home(folder_of(file, place), [stem(file.path).removesuffix("_labels")])
-            tables.append(Table(source, file, split, home, [note] * bool(others)))
+            tables.append(Table(source, file, split, home, [note] * bool(others), class_names=names_in(file)))
     return tables
 
 

@@ -6,7 +6,7 @@ import hashlib
 import importlib
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -14,6 +14,7 @@ import msgspec
 from tfshard.core.base.errors import DataError, Rejected, UsageError, nearest
 from tfshard.core.base.hashing import digest
 from tfshard.core.base.settings import flags_of
+from tfshard.core.base.units import counted
 from tfshard.core.index.census import Census, Keying
 from tfshard.core.index.counts import Counts, Remarks
 from tfshard.core.index.flow import Flow, Summary
@@ -25,6 +26,7 @@ from tfshard.core.index.splits import SPLIT_NAME, SplitOptions, group_in
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.records.batch import Ref
 from tfshard.core.sources.annotations import detect
+from tfshard.core.sources.annotations.accounting import unused_files
 from tfshard.core.sources.annotations.box_check import check_box_format, merged_samples, sample_of
 from tfshard.core.sources.annotations.entries import Describe, Entries, Entry, Samples, Scan
 from tfshard.core.sources.annotations.files import unzipped, with_zips_as_folders
@@ -38,14 +40,18 @@ from tfshard.core.sources.images.names import has_image_name
 from tfshard.core.sources.item_source import Findings, ItemSource, RefMaker
 from tfshard.core.sources.options import SPLIT_COLUMNS, SourceSettings
 from tfshard.core.sources.source import Contents, SourceInfo
+from tfshard.core.sources.strays import stray_warnings
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.steps.image.chain import StorePictures
+from tfshard.core.steps.image.coordinates import coordinate_warnings
 from tfshard.core.storage.parts import why_shadowed
 
 LABEL = "image/object/class/label"
 
 # Every source's detection imports this module, so a format's own is imported only when it is read.
-_MODULES = {"coco": "coco", "voc": "voc", "yolo": "yolo", "boxes": "box_rows"}
+_MODULES = {"boxes": "box_rows", "label-studio": "label_studio"}
+_TOOLS = ("labelme", "cvat", "label-studio", "vott")
+"""Formats whose boxes are written in one way only."""
 
 
 class Annotations(ItemSource):
@@ -62,9 +68,18 @@ class Annotations(ItemSource):
 
     def options(self) -> Collection[str]:
         flags = flags_of(PictureOptions, DetectionOptions) - {"--layout", "--masks", "--annotation-keys"}
-        own = {"coco": ["--masks"], "yolo": ["--masks"], "voc": []}
+        own = {"coco": ["--masks"], "yolo": ["--masks"], "voc": []} | dict.fromkeys(_TOOLS, ("--masks",))
+        flags -= {"--box-format"} if self.format in _TOOLS else set()
         tables = ["--annotation-keys", "--label", *TableOptions.DIALECT]
-        return {*flags, *own.get(self.format, tables), *SPLIT_COLUMNS, "--root", "--limit", "--classes"}
+        return {
+            *flags,
+            *own.get(self.format, tables),
+            *SPLIT_COLUMNS,
+            "--root",
+            "--limit",
+            "--classes",
+            "--skip-missing",
+        }
 
     def check(self, listings: Sequence[Listing]) -> None:
         if self.format != "boxes" and any(listing.value is not None for listing in listings):
@@ -81,13 +96,16 @@ class Annotations(ItemSource):
             return places
 
         listed = Listed(listed.places.map(checked), listed.files, listed.sample)
-        module = importlib.import_module(f"{__package__}.{_MODULES[self.format]}")
-        scan: Scan = module.scan(with_zips_as_folders(listed), self.settings)
+        module = importlib.import_module(f"{__package__}.{_MODULES.get(self.format, self.format)}")
+        folders = with_zips_as_folders(listed)
+        scan: Scan = module.scan(folders, self.settings)
         entries = scan[0].kept()
         survey = entries.map(_surveyed).summary(
             lambda parts: (Counts.sum([part[0] for part in parts]), merged_samples(part[1] for part in parts))
         )
         findings = survey.map(functools.partial(_findings, self.format, self.settings), scan[1])
+        unused = unused_files(entries, folders, findings.map(lambda each: each.documents))
+        findings = findings.map(_Findings.accounting_for, unused)
         items = entries.map(functools.partial(_items, self.settings.splits), findings)
         return items.plus(listed.places.flow(_shadowed)), findings
 
@@ -102,6 +120,23 @@ class _Findings:
     renamed: Mapping[str, str | None]
     unit: str
     remarks: Remarks
+    documents: set[str]
+
+    def accounting_for(self, unused: Counts) -> "_Findings":
+        """VOC and YOLO tell of their images themselves, and COCO of the files that it passes over."""
+        format, remarks = self.maker.format, Remarks(list(self.remarks.notes), list(self.remarks.warnings))
+        told = "\n".join(remarks.notes)
+        for kind in unused.of("stray"):
+            if all(name in told for name in unused.examples["stray", kind]):
+                unused = Counts.sum([unused])
+                del unused.numbers["stray", kind]
+        remarks.warnings += stray_warnings(unused)
+        if (count := unused["stray", "image"]) and format not in ("voc", "yolo"):
+            remarks.warnings.append(
+                f"left out {counted(count, 'image')} that no annotation names ({unused.some(('stray', 'image'))}). "
+                "To convert images without their annotations, give --format images."
+            )
+        return replace(self, remarks=remarks)
 
     def shuffles(self, census: Census) -> bool:
         return True
@@ -114,7 +149,9 @@ class _Findings:
             self.unit,
             LABEL,
             classes,
-            resolved={"box_format": maker.box_format, "keypoints": maker.keypoints},
+            resolved={"box_format": maker.box_format, "keypoints": maker.keypoints}
+            | ({"points": list(maker.points)} if maker.points else {})
+            | ({"turned": maker.quads} if maker.turned else {}),
             files={LABEL_MAP: to_pbtxt(classes)},
             notes=(
                 f"{maker.format} annotations, with boxes as {maker.box_format}",
@@ -134,17 +171,21 @@ def _surveyed(batch: Entries) -> Iterator[tuple[Counts, Samples]]:
     counts = Counts.sum([batch.counts])
     counts.add("entries", len(batch.entries))
     counts.numbers.update(("column", name) for entry in batch.entries for name in entry.features or ())
+    counts.numbers.update(
+        ("of boxes", name) for entry in batch.entries[:100] for name in entry.unpacked_extras()[1]
+    )
     yield counts, sample_of(batch.entries)
 
 
 def _findings(
     format: str, settings: SourceSettings, survey: tuple[Counts, Samples], describe: Describe
-) -> Findings:
+) -> _Findings:
     counts, remarks, options = Counts.sum([survey[0]]), Remarks(), settings.detection
     documents = describe(counts, remarks)
-    check_found([document.path for document in documents], counts)
+    check_found([document.path for document in documents], counts, settings.source.skip_missing)
     box_formats = {
-        check_box_format(document, [entry for *_, entry in survey[1].get(at, ())], settings, remarks)
+        (format in _TOOLS and document.box_format)
+        or check_box_format(document, [entry for *_, entry in survey[1].get(at, ())], settings, remarks)
         for at, document in enumerate(documents)
     }
     if not counts["entries"]:
@@ -161,9 +202,37 @@ def _findings(
     declared = [document.classes for document in documents]
     numbering = number_classes(declared, used, label_map, settings.known_classes, remarks)
     keypoints = max(counts.of("keypoints"), default=0)
-    maker = ObjectMaker(format, box_formats.pop(), numbering, keypoints, options.masks)
+    points = tuple(sorted(counts.of("point"), key=lambda name: (len(name) * name.isdecimal(), name)))
+    turned = bool(counts["turned"]), bool(counts["only turned"])
+    maker = ObjectMaker(format, box_formats.pop(), numbering, keypoints, options.masks, points, *turned)
+    _remark(maker, counts, remarks)
+    way_out = "Name them with --annotation-keys, or move them in a --step of your own."
+    remarks.warnings += coordinate_warnings(
+        [*columns, *sorted(counts.of("of boxes"))], settings.steps, way_out
+    )
     renamed = {label: name for label in used if (name := numbering.class_of.get(label)) != label}
-    return _Findings(settings, columns, maker, renamed, documents[0].unit, remarks)
+    return _Findings(
+        settings, columns, maker, renamed, documents[0].unit, remarks, {each.path for each in documents}
+    )
+
+
+def _remark(maker: ObjectMaker, counts: Counts, remarks: Remarks) -> None:
+    if counts["outlines"] and not maker.masks:
+        said = f"only the boxes of {counted(counts['outlines'], 'outline')} were stored. For their masks, give --masks"
+        remarks.warnings += [f"{said}."] * (maker.format in _TOOLS)
+        remarks.notes += [said] * (maker.format not in _TOOLS)
+    if maker.points:
+        remarks.notes.append(f"the {'last ' * bool(maker.keypoints)}keypoints are {', '.join(maker.points)}")
+    if counts["unlabelled"]:
+        remarks.warnings.append(
+            f"left out {counted(counts['unlabelled'], 'image')} that nobody has labelled yet. "
+            "As records, they would say that there is no object."
+        )
+    if counts["tagged"] and not counts.of("used"):
+        remarks.warnings.append(
+            'no image has a box, and their tags are in "tags". To make those the label, run tfshard reshard '
+            "with --label tags."
+        )
 
 
 def _items(options: SplitOptions, batch: Entries, findings: Findings) -> Iterator[Scanned]:

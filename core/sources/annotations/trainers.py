@@ -11,6 +11,7 @@ from tfshard.core.sources.options import SourceSettings
 
 def reader_settings(settings: SourceSettings, classes: Classes, splits: Collection[str]) -> list[str]:
     """Lines for the summary. The first two trainers count classes by the largest id, not by how many."""
+    classes = settings.edits.applied(classes, 1).after if classes else classes
     if names := settings.source.classes:
         classes = Classes.from_ids({name: number for number, name in enumerate(names, 1)})
     keras = f'Keras: split.load(supervised=True, box_format="xyxy"), num_classes={len(classes)}'

@@ -1,6 +1,8 @@
 """Pascal VOC: one XML file for each image, and optionally lists of the splits in ImageSets/Main."""
 
 import functools
+import itertools
+import math
 import posixpath
 import re
 from collections import defaultdict
@@ -38,6 +40,7 @@ from tfshard.core.sources.annotations.entries import (
 )
 from tfshard.core.sources.annotations.files import contents, lines_in, split_called, stem
 from tfshard.core.sources.annotations.image_finder import Reach, Search, Sight, merged_names
+from tfshard.core.sources.annotations.xml_parser import parser_for
 from tfshard.core.sources.finding import Found, Wanted, with_files
 from tfshard.core.sources.images.names import file_name, has_image_name
 from tfshard.core.sources.options import SourceSettings
@@ -265,15 +268,31 @@ def _read_objects(root: Element, entry: Entry) -> list[Annotation]:
 def _annotation(element: Element, number: int) -> Annotation:
     if not (name := _text(element, "name")):
         raise Rejected(BAD_ANNOTATION, f"object {number} has no name")
-    values = []
-    for corner in _CORNERS:
-        text = _text(element, f"bndbox/{corner}")
-        try:
-            values.append(float(text if re.fullmatch(r"\d{1,3},\d{3}", text) else text.replace(",", ".")))
-        except ValueError:
-            cause = f'has the {corner} "{text}", which is not a number' if text else f"has no {corner}"
-            raise Rejected(BAD_ANNOTATION, f"object {number} ({name}) {cause}") from None
-    return Annotation(name, values)
+
+    def numbers(parent: str, *tags: str) -> list[float]:
+        values = []
+        for tag in tags:
+            text = _text(element, f"{parent}/{tag}")
+            try:
+                values.append(float(text if re.fullmatch(r"\d{1,3},\d{3}", text) else text.replace(",", ".")))
+            except ValueError:
+                cause = f'has the {tag} "{text}", which is not a number' if text else f"has no {tag}"
+                raise Rejected(BAD_ANNOTATION, f"object {number} ({name}) {cause}") from None
+        return values
+
+    if not _text(element, "bndbox/xmin"):
+        if _text(element, "robndbox/cx"):  # roLabelImg's, with the angle in radians
+            x, y, width, height, angle = numbers("robndbox", "cx", "cy", "w", "h", "angle")
+            box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+            return Annotation(name, box, angle=math.degrees(angle) if math.isfinite(angle) else None)
+        for parent, first in itertools.product(("bndbox", "polygon"), (0, 1)):
+            if _text(element, f"{parent}/x{first}") and not _text(element, f"{parent}/x{first + 4}"):
+                corners = numbers(parent, *(f"{axis}{first + at}" for at in range(4) for axis in "xy"))
+                return Annotation(name, segmentation=[corners], cornered=True)
+    said = {_text(each, "name"): _text(each, "value") for each in element.iterfind("attributes/attribute")}
+    turn = said.get("rotation", "")  # CVAT's
+    angle = float(turn) % 360 if re.fullmatch(r"-?\d{1,9}(\.\d+)?", turn) else 0
+    return Annotation(name, numbers("bndbox", *_CORNERS), angle=angle or None)
 
 
 def _text(element: Element, path: str) -> str:
@@ -284,17 +303,8 @@ def _text(element: Element, path: str) -> str:
 
 
 def _parse(data: bytes) -> Element:
-    """Expat on its own opens no file or address, and every entity but XML's own is refused."""
-
-    def refuse(name: str, *_: object) -> None:
-        raise Rejected(BAD_ANNOTATION, f"it uses the XML entity {name}, and entities are never expanded")
-
-    builder, parser = TreeBuilder(), expat.ParserCreate()
-    parser.buffer_text = True
-    parser.StartElementHandler = builder.start
-    parser.EndElementHandler = builder.end
-    parser.CharacterDataHandler = builder.data
-    parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse
+    builder = TreeBuilder()
+    parser = parser_for(builder)
     declared = _ENCODING.match(data)
     # What can be read as ASCII is not UTF-16, whatever it says.
     encoding = declared[1].decode() if declared and b"16" not in declared[1] else None

@@ -30,8 +30,10 @@ from tfshard.core.sources.annotations.entries import (
     Entry,
     Scan,
     pack,
+    unflagged,
 )
 from tfshard.core.sources.annotations.files import contents, stem
+from tfshard.core.sources.annotations.turned import is_box
 from tfshard.core.sources.annotations.yolo_layout import Image, Layout, images_of, label_paths
 from tfshard.core.sources.finding import files_in
 from tfshard.core.sources.images.names import file_name, has_image_name
@@ -147,6 +149,10 @@ def _documents(layouts: Sequence[Layout], counts: Counts, remarks: Remarks) -> l
         counts.add(("keypoints", layout.keypoints[0]))
         ids = layout.classes or {str(id_): id_ for id_ in sorted(map(int, counts.of(f"used in {source}")))}
         documents.append(Document(layout.root, "rel_center_xywh", Declared(ids, not layout.classes, True)))
+    # Oriented boxes are written as polygons are, and only their shape tells. Some are cut off at the edge.
+    if counts["outlines"] == counts["quads"] < 2 * counts["parallel"] and not counts["upright"]:
+        counts.add("turned", counts.numbers.pop("outlines"))
+        counts.add("only turned")
     if counts["others"]:
         remarks.notes.append(
             f"left out {counted(counts['others'], 'image')} that no split of the YAML file has"
@@ -166,6 +172,12 @@ def _read_labels(text: str, entry: Entry, layout: Layout, counts: Counts) -> Non
                 entry.number, entry.problem = number, Rejected(BAD_ANNOTATION, f'{error}: "{line[:80]}"')
                 return
     entry.packed = pack(annotations)
+    for outline in (each.segmentation[0] for each in annotations if isinstance(each.segmentation, list)):
+        assert isinstance(outline, list)
+        counts.add("outlines")
+        counts.add("quads", len(outline) == 8)
+        counts.add("parallel", is_box(outline))
+    counts.add("upright", sum(bool(each.bbox) for each in annotations))
     for label in {annotation.label for annotation in annotations}:
         counts.add(("used", label))
         counts.add((f"used in {entry.document}", label))
@@ -194,8 +206,7 @@ def _annotation(
     count, numbers = keypoints
     if count and len(values) == 4 + count * numbers:
         points = [values[at : at + numbers] for at in range(4, len(values), numbers)]
-        # Without a flag, a point at 0, 0 is one that was not labelled.
-        flagged = [point if numbers == 3 else [*point, 2 * any(point)] for point in points]
+        flagged = [point if numbers == 3 else unflagged(*point) for point in points]
         return Annotation(label, values[:4], keypoints=[value for point in flagged for value in point])
     if len(values) in (4, 5):
         entry.repairs += (EXTRA_NUMBER,) * (len(values) - 4)

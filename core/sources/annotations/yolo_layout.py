@@ -18,6 +18,7 @@ from tfshard.core.sources.annotations.detect import is_name_list, is_yolo_config
 from tfshard.core.sources.annotations.files import is_absolute, lines_in, split_called, stem
 from tfshard.core.sources.annotations.image_finder import Reach, Sight
 from tfshard.core.sources.finding import normal
+from tfshard.core.sources.images.mask_names import role_of_folder
 from tfshard.core.sources.images.names import has_image_name
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.storage import File
@@ -41,6 +42,7 @@ class Layout:
     parts: Each split with a folder of its images, or a file that lists them. Without any, `place` has them all.
     unlisted: Those of the folders that lie outside `place`.
     keypoints: How many there are for each object, and how many numbers each has.
+    in_images_only: The folders that it names are not there, and those called `images` are taken for them.
     """
 
     place: Listing
@@ -51,6 +53,7 @@ class Layout:
     unlisted: list[str] = field(default_factory=list)
     classes: dict[str, int] = field(default_factory=dict)
     keypoints: tuple[int, int] = (0, 0)
+    in_images_only: bool = False
     warnings: list[str] = field(default_factory=list)
 
     @functools.cached_property
@@ -103,6 +106,8 @@ def _in_folders(batch: FileBatch, layouts: Sequence[Layout]) -> Iterator[list[Im
                     source, position_of(source, 0, 0, f.path), split_in(posixpath.dirname(f.name)), [f.path]
                 )
                 for f in files
+                if role_of_folder(posixpath.dirname(f.name)) != "extra"
+                and ("/images/" in f"/{f.name}" or not layout.in_images_only)
             ]
         for at, (split, folder) in enumerate(layout.parts):
             if isinstance(folder, str) and (source == batch.source or folder in layout.unlisted):
@@ -159,9 +164,10 @@ def _apply_config(file: File, layout: Layout, listing: Listing, sight: Sight) ->
     except (ValueError, TypeError) as error:
         raise DataError(f"{file.path} is not a YOLO configuration: {error}. Mend the file.") from None
     layout.keypoints = count, numbers
-    layout.bases = (
-        [sight.root] if sight.root else [_joined(layout.root, str(config.get("path") or ".")), layout.root]
-    )
+    stated = str(config.get("path") or ".").replace("\\", "/")
+    # A path from another machine may end in folders that came along, beside this file.
+    below = _readings(stated, [layout.root])[1:] if is_absolute(stated) or stated.startswith("..") else []
+    layout.bases = [sight.root] if sight.root else [_joined(layout.root, stated), layout.root, *below]
     missing = []
     for key, value in config.items():
         for place in _places(value) if (split := split_called(key)) else ():
@@ -173,6 +179,7 @@ def _apply_config(file: File, layout: Layout, listing: Listing, sight: Sight) ->
         raise DataError(
             f"{file.path} says {missing[0]}, and there are no images. Give their folder with --root."
         )
+    layout.in_images_only = bool(missing) and any("/images/" in f"/{each.name}" for each in listing.files)
     layout.warnings = [f"{file.path} says {each}, and there are no images there." for each in missing]
 
 

@@ -22,6 +22,7 @@ class ColumnOptions:
 
     Attributes:
         stored_as: The feature's name for each column that is kept.
+        kinds: Those that --type gives to columns.
         declared: The features that were given a type of decimals.
     """
 
@@ -30,27 +31,25 @@ class ColumnOptions:
         self.stored_as = {name: renamed.get(name, name) for name in kept_columns(options, columns)}
         if len(set(self.stored_as.values())) < len(self.stored_as):
             raise UsageError("--rename gives two columns one name. Choose another.")
-        self._kinds = {
-            name: kind for item, kind in options.type for name in chosen([item], columns, "--type")
-        }
-        for name, kind in self._kinds.items():
+        self.kinds = {name: kind for item, kind in options.type for name in chosen([item], columns, "--type")}
+        for name, kind in self.kinds.items():
             if kind not in ("text", *_DECLARED):
                 raise UsageError(
                     f"--type {name}={kind}: beside images, the kinds are text, float and float64."
                 )
         self.declared: Features = {
             self.stored_as.get(name, name): _DECLARED[kind]
-            for name, kind in self._kinds.items()
+            for name, kind in self.kinds.items()
             if kind != "text"
         }
 
     def is_decimal(self, column: str) -> bool:
-        return self._kinds.get(column) in _DECLARED
+        return self.kinds.get(column) in _DECLARED
 
     def retyped(self, table: ImageTable) -> ImageTable:
         columns = dict(table.columns)
-        for name in self._kinds.keys() & columns.keys():
-            if self._kinds[name] == "text":
+        for name in self.kinds.keys() & columns.keys():
+            if self.kinds[name] == "text":
                 columns[name] = [None if is_empty(cell) else text_of(cell) for cell in table.written(name)]
             else:
                 cells = zip(table.numbers, columns[name], strict=True)

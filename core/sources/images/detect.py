@@ -18,6 +18,9 @@ from tfshard.core.sources.tables.formats import named_format
 
 def detect(listings: Sequence[Listing], settings: SourceSettings) -> str | None:
     others = [listing for listing in listings if not lists.holds_images(listing)]
+    plain = settings.images.plain_folders or settings.images.sidecars or settings.selection
+    if not (others or plain) and all(lists.is_described(listing, settings.tables) for listing in listings):
+        return "image-table"
     if len(others) < len(listings):
         # A list may be given beside the folder of its images.
         return "image-table" if any(each.is_file and lists.tables_in(each) for each in others) else "images"

@@ -11,14 +11,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tfshard.core.base.errors import UsageError
 from tfshard.core.base.features import Features
-from tfshard.core.base.hashing import hash_text
+from tfshard.core.base.hashing import digest, hash_text
 from tfshard.core.index.census import Census
 from tfshard.core.index.classes import Classes, is_integer
 from tfshard.core.index.items import Item, Label
 from tfshard.core.records.batch import Record, Ref
 from tfshard.core.sources.images import masks
 from tfshard.core.sources.images.batching import Footprint
+from tfshard.core.sources.images.mask_classes import MaskClasses
+from tfshard.core.sources.images.mask_lists import mask_classes_of
 from tfshard.core.sources.images.names import has_readable_name
 from tfshard.core.sources.images.reader import ImageReader, Planned
 from tfshard.core.sources.images.whole_chunks import WholeChunkReader, can_read_whole_chunks
@@ -28,10 +31,11 @@ from tfshard.core.sources.selection import Installed
 from tfshard.core.sources.source import Contents, SourceInfo
 from tfshard.core.steps.decoding import Decoding
 from tfshard.core.steps.extensions import Extension
-from tfshard.core.steps.image.chain import OpenPictures, StorePictures, label_feature
+from tfshard.core.steps.image.chain import MASK, OpenPictures, StorePictures, label_feature
 from tfshard.core.steps.image.resize import Resize
 from tfshard.core.steps.step import Step
 from tfshard.core.steps.store_arrays import StoreArrays
+from tfshard.core.storage import File
 
 IMAGE = "image"
 _CLASS_TEXT = "image/class/text"
@@ -43,6 +47,7 @@ class ImageFindings:
     """Attributes:
     classes: Those that the source itself numbers.
     target: The feature that holds a label that is not a class, such as a number to predict.
+    optional: The features that only some of its images may have, besides its `columns`.
     """
 
     format: str
@@ -52,6 +57,11 @@ class ImageFindings:
     target: str | None = None
     unit: str = "line"
     declared: Features = field(default_factory=dict)
+    optional: tuple[str, ...] = ()
+
+    def class_lists(self, census: Census) -> Sequence[File]:
+        """The files that may say what its masks mean, the likeliest first."""
+        return ()
 
     def remarks(self, census: Census) -> tuple[list[str], list[str]]:
         """Its own notes and warnings."""
@@ -70,6 +80,17 @@ class ImageFindings:
         installed = Installed.load() if not own and census.counts["foreign"] else Installed()
         classes = census.classes(self.classes, settings.known_classes)
         (notes, warnings), (mask_notes, mask_warnings) = self.remarks(census), masks.remarks(census.counts)
+        masked = bool(census.counts["paired"] or census.counts["masks"])
+        mask_classes = MaskClasses()
+        if masked and not own:
+            mask_classes, said, doubts = mask_classes_of(
+                settings, census.counts, self.class_lists(census), bool(classes)
+            )
+            mask_notes, mask_warnings = [*mask_notes, *said], [*mask_warnings, *doubts]
+        elif settings.images.mask_colors:
+            raise UsageError(
+                "--mask-colors is for masks, and none were found. Name their folder with --mask-folder."
+            )
         info = SourceInfo(
             self.format,
             0,
@@ -84,12 +105,16 @@ class ImageFindings:
                 *installed.problems,
             ),
             decoded=bool(own or census.counts["claimed files"]),
+            resolved={"masks": digest(repr(mask_classes))} if mask_classes.classes else {},
+            masks=(f"{IMAGE}/{MASK}/encoded",) * masked,
+            mask_classes=mask_classes.classes,
+            columns=self.optional,
         )
         steps, options = settings.steps, settings.pictures
         decoding = Decoding.of(steps, options, settings.workers)
         footprint = Footprint.of(steps, options)
         reader = ImageReader(
-            options, self.declared, footprint, decoding, own, installed, settings.source.files
+            options, self.declared, footprint, decoding, own, installed, settings.source.files, mask_classes
         )
         closing: tuple[Step, ...] = StorePictures(options), StoreArrays()
         if info.decoded and steps:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.hashing import hash_texts
+from tfshard.core.base.units import counted
 from tfshard.core.index.census import Census
 from tfshard.core.index.counts import Counts, storable_text
 from tfshard.core.index.flow import Flow, Summary
@@ -16,43 +17,53 @@ from tfshard.core.index.grouping import keyed, values_by_hash
 from tfshard.core.index.items import Item, Scanned, position_of
 from tfshard.core.index.listing import Listed, Listing
 from tfshard.core.index.split_names import IMAGES
-from tfshard.core.sources.images import masks, names
+from tfshard.core.sources.images import mask_layout, masks, names, sidecars
 from tfshard.core.sources.images.findings import IMAGE, ImageFindings
 from tfshard.core.sources.images.layout import NOT_CLASSES, meanings
+from tfshard.core.sources.images.mask_classes import LARGEST_LIST, LIST_NAMES
+from tfshard.core.sources.images.mask_layout import MaskLayout, folder_of
+from tfshard.core.sources.images.mask_names import holds_inputs
 from tfshard.core.sources.images.trees import Tree, TreeFiles, counts_of, images_in, left_out, or_claimed
+from tfshard.core.sources.images.voc_lists import lines_of_lists
 from tfshard.core.sources.item_source import Findings
 from tfshard.core.sources.options import SourceSettings
+from tfshard.core.sources.strays import stray_warnings
+from tfshard.core.steps.image.coordinates import coordinate_warnings
 from tfshard.core.storage import File
 from tfshard.core.storage.parts import why_shadowed
-
-_Folders = dict[Tree, set[str]]
-"""Those that hold each tree's images."""
 
 
 @dataclass(frozen=True)
 class _Layout:
     """Attributes:
-    meaning: The split and the class of each folder of images. The tree's other folders hold masks.
+    meaning: The split and the class of each folder of inputs.
     prefix: Comes before its images' names.
     """
 
     meaning: Mapping[str, tuple[str | None, str | None]]
     prefix: str
-    has_masks: bool
+    masks: MaskLayout
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _FolderFindings(ImageFindings):
+    doubts: Sequence[str]
+
     def remarks(self, census: Census) -> tuple[list[str], list[str]]:
-        counts, notes = (
-            census.counts,
-            left_out(census.counts, not (self.settings.selection or census.counts["claimed files"])),
-        )
-        if counts["lists"] and not (counts.of("label") or counts["paired"]):
-            notes.append(
-                f"the images have no labels; to take them from {counts.first('lists')}, give it as the source"
+        counts = census.counts
+        notes, warnings = sidecars.remarks(counts)
+        chosen = self.settings.selection or counts["claimed files"]
+        # Whoever has chosen the files knows of the others.
+        warnings += [] if chosen else stray_warnings(counts)
+        if count := counts["extra"]:
+            warnings.append(
+                f"left out {counted(count, 'picture')} ({counts.some('extra')}) whose folder or name is that of "
+                "masks or of a tool's output. To convert every picture as an input, give --plain-folders."
             )
-        return notes, []
+        return [*notes, *left_out(counts, not chosen)], [*warnings, *self.doubts]
+
+    def class_lists(self, census: Census) -> Sequence[File]:
+        return [file for _, _, file in census.counts.examples.get("class lists", ())]
 
 
 def scan_folders(listed: Listed, settings: SourceSettings) -> tuple[Flow[Scanned], Summary[Findings]]:
@@ -61,74 +72,59 @@ def scan_folders(listed: Listed, settings: SourceSettings) -> tuple[Flow[Scanned
         files = or_claimed(files)
     if given:
         files = files.map(_without_masks, given.place)
-    found = files.map(lambda each: [(_folders(each), each.counts)]).summary(_added)
-    folders, others = found.map(lambda pair: pair[0]), found.map(lambda pair: pair[1])
-    unselected = {"masks"} if settings.selection else set()
-    likely = folders.map(
-        lambda each: {tree for tree, own in each.items() if masks.may_hold_masks(own | unselected)}
-    )
-    # Whether images/ and masks/ mean that shows only once an image and a mask are found to share a name.
-    stems = files.only_if(likely).map(_stems, likely)
-    beside = stems.grouped().map(_paired_trees).summary(lambda sets: set().union(*sets))
-    layouts = folders.map(functools.partial(_layouts, settings=settings), beside, others)
-    scanned = masks.paired(files.map(_items, layouts), given, beside)
+    found = files.map(lambda each: [mask_layout.survey(each), each.counts]).summary(Counts.sum)
+    likely = found.map(lambda own: set() if settings.images.plain_folders else mask_layout.likely_trees(own))
+    stems = files.only_if(likely).map(mask_layout.by_stem, likely)
+    pairs = stems.grouped().map(mask_layout.pairs).summary(Counts.sum)
+    layouts = found.map(functools.partial(_layouts, settings=settings), pairs)
+    unpaired = files.map(_items, layouts)
+    unpaired, columns = sidecars.with_sidecars(unpaired, files.map(_beside), settings)
+    scopes = layouts.map(lambda own: [tree for tree, layout in own.items() if layout.masks.has_masks])
+    scanned = masks.paired(unpaired, given, scopes)
     if len(settings.sources) > 1:
         scanned = scanned.kept()
         scanned = scanned.plus(scanned.map(_by_path).grouped().map(_refuse_repeats))
-    return scanned, layouts.map(lambda _: _FolderFindings("images", settings))
+    return scanned, layouts.map(functools.partial(_findings, settings), columns)
 
 
-def _folder_of(file: File) -> str:
-    return file.name.rpartition("/")[0]
+def _findings(settings: SourceSettings, layouts: dict[Tree, _Layout], columns: sidecars.Columns) -> Findings:
+    doubts = list(dict.fromkeys(line for layout in layouts.values() for line in layout.masks.warnings))
+    names = [*columns.stored_as.values()]
+    doubts += coordinate_warnings(columns.leaves, settings.steps, "Move them in a --step of your own.")
+    return _FolderFindings(
+        "images", settings, declared=columns.declared, optional=(*names, sidecars.CAPTION), doubts=doubts
+    )
 
 
 def _without_masks(files: TreeFiles, place: Listing) -> Iterator[TreeFiles]:
     yield files._replace(images=[file for file in files.images if not place.holds(file.path)])
 
 
-def _folders(files: TreeFiles) -> _Folders:
-    return {files.tree: set(map(_folder_of, files.images))} if files.images else {}
+def _beside(files: TreeFiles) -> Iterator[tuple[str, Sequence[File]]]:
+    yield str(files.tree), files.others
 
 
-def _added(parts: list[tuple[_Folders, Counts]]) -> tuple[_Folders, Counts]:
-    united: _Folders = {}
-    for part, _ in parts:
-        for tree, folders in part.items():
-            united.setdefault(tree, set()).update(folders)
-    return united, Counts.sum([counts for _, counts in parts])
-
-
-def _unselected_masks(files: TreeFiles) -> list[File]:
-    """--files and a decoder choose the inputs, and those still take their masks."""
-    return [f for f in files.others if names.has_image_name(f.name) and masks.is_mask_folder(_folder_of(f))]
-
-
-def _stems(files: TreeFiles, likely: set[Tree]) -> Iterator[pa.Table]:
-    if files.tree in likely:
-        own = [*files.images, *_unselected_masks(files)]
-        stems = (f"{files.tree}{masks.stem_of(file.name)}" for file in own)
-        yield keyed(hash_texts(stems), ((files.tree, masks.is_mask_folder(_folder_of(f))) for f in own))
-
-
-def _paired_trees(table: pa.Table) -> Iterator[set[Tree]]:
-    yield {values[0][0] for values in values_by_hash(table) if len(set(values)) > 1}
-
-
-def _layouts(
-    folders: _Folders, beside: set[Tree], others: Counts, settings: SourceSettings
-) -> dict[Tree, _Layout]:
+def _layouts(found: Counts, pairs: Counts, settings: SourceSettings) -> dict[Tree, _Layout]:
+    folders: dict[Tree, set[str]] = {}
+    for tree, folder in sorted(found.of("inputs"), key=repr):
+        folders.setdefault(tree, set()).add(folder)
     if not folders:
-        found = f", only {others.some('other')}" if others["other"] else ""
+        only = f", only {found.some('other')}" if found["other"] else ""
         what, advice = "images", "Check the source."
         if globs := settings.source.files:
             what, advice = f"files like {' or '.join(globs)}", "Check the source and --files."
         elif decoder := settings.source.decoder:
             what, advice = f"files that {decoder} takes", "Check the source, or name them with --files."
-        raise UsageError(f"there are no {what} in {settings.sources[0].target}{found}. {advice}")
-    layouts, class_folder = {}, settings.images.class_folder
+        raise UsageError(f"there are no {what} in {settings.sources[0].target}{only}. {advice}")
+    layouts, plain = {}, settings.images.plain_folders
+    by_tree = mask_layout.by_tree(found, pairs)
     for tree, every in folders.items():
-        own = {folder for folder in every if not (tree in beside and masks.is_mask_folder(folder))}
+        own_masks = MaskLayout() if plain else mask_layout.layout_of(*by_tree[tree])
+        own = every - own_masks.folders - own_masks.left_out
         split, label = _named_by_root(tree, own, [other for other in folders if other.split == tree.split])
+        # Cityscapes has a folder for each city.
+        by_city = own_masks.has_masks and all("leftImg8bit" in folder.split("/") for folder in own)
+        class_folder = "none" if by_city else settings.images.class_folder
         fallback = label if class_folder != "none" else None
         meaning = {
             folder: (in_split, storable_text(in_class or fallback or "") or None)
@@ -136,34 +132,48 @@ def _layouts(
                 own, class_folder, named=split, wrapped=bool(tree.archive)
             ).items()
         }
+        labels = {name for _, name in meaning.values()}
+        for folder, (own_split, name) in meaning.items() if not plain else ():
+            for_inputs = own_masks.has_masks and len(labels) == 1 and holds_inputs(name or "")
+            if for_inputs or str(name).lower() == "jpegimages":
+                meaning[folder] = own_split, None
         prefix = f"{tree.name}/" if len(folders) > 1 and tree.name else ""
-        layouts[tree] = _Layout(meaning, prefix, tree in beside)
+        layouts[tree] = _Layout(meaning, prefix, own_masks)
     return layouts
 
 
 def _items(files: TreeFiles, layouts: dict[Tree, _Layout]) -> Iterator[masks.Unpaired]:
-    tree, layout, items, beside = files.tree, layouts.get(files.tree), [], []
+    tree, layout, items, beside, extras = files.tree, layouts.get(files.tree), [], list[File](), list[File]()
     start, before = position_of(tree.source, tree.archive), f"{tree.split}=" if tree.split else ""
+    told_apart = layout is not None and bool(layout.masks.has_masks or layout.masks.left_out)
     for file in files.images:
         assert layout
-        if (meaning := layout.meaning.get(_folder_of(file))) is None:
-            beside.append(file)
+        if told_apart and (role := layout.masks.role_of(file)) != "image":
+            (beside if role == "mask" else extras).append(file)
             continue
         name = storable_text(layout.prefix + file.name)
         detail = (IMAGE,), {"image/filename": name}
-        position = start + position_of(file.name)
+        position, meaning = start + position_of(file.name), layout.meaning[folder_of(file)]
         items.append(
             Item(before + name, position, file.path, (file,), name, None, *meaning, None, None, detail)
         )
-    counts = files.counts
-    if layout and layout.has_masks and (unselected := set(_unselected_masks(files))):
+    counts, scope, lines = files.counts, None, []
+    if layout and layout.masks.has_masks:
+        unselected = set(mask_layout.pictures_of(files)[len(files.images) :])
         beside += unselected
-        counts = counts_of([file for file in files.others if file not in unselected])
+        counts = (
+            counts_of([file for file in files.others if file not in unselected]) if unselected else counts
+        )
+        scope, lines = str(tree), [] if tree.split else list(lines_of_lists(files.others))
+    counts = Counts.sum([counts])
+    counts.add_each("extra", (file.name for file in extras))
+    lists = (file for file in files.others if LIST_NAMES.fullmatch(file.name) and file.size <= LARGEST_LIST)
+    counts.add_each("class lists", ((file.name.count("/"), file.path, file) for file in lists))
     for number, file in enumerate(files.shadowed):
         position = start + position_of(file.name, number)
         items.append(Item(f"{file.name} (earlier)", position, file.path, split=tree.split, detail=((), {})))
         items[-1].reject(why_shadowed(file))
-    yield masks.Unpaired(Scanned(items, counts), str(tree) if layout and layout.has_masks else None, beside)
+    yield masks.Unpaired(Scanned(items, counts), scope, beside, lines, str(tree))
 
 
 def _named_by_root(tree: Tree, folders: set[str], siblings: Sequence[Tree]) -> tuple[str | None, str | None]:

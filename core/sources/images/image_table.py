@@ -32,6 +32,7 @@ class ImageTable:
         class_names: For a column of class numbers, the names that the file gives them.
         rejects: The rows that could not be read.
         hashed_as: What decides a row's split in place of a column that has JSON numbers as they are written.
+        in_folder: It was found in a folder of images, whose subfolders may be classes.
     """
 
     name: str
@@ -47,6 +48,7 @@ class ImageTable:
     rejects: list[Reject] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     hashed_as: dict[str, Sequence[Any]] = field(default_factory=dict)
+    in_folder: bool = False
 
     def written(self, column: str) -> Sequence[Any]:
         """For names, where 1.10 is not 1.1."""

@@ -1,5 +1,6 @@
 """The label of each row of a table: a class, several classes, or a number to predict."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
@@ -84,6 +85,10 @@ def labels_of(table: ImageTable, columns: Sequence[str], separator: str | None) 
     return list(map(label, table.columns[column], table.written(column)))
 
 
+def is_infinite(cell: Any) -> bool:
+    return isinstance(cell, float) and math.isinf(cell)
+
+
 def label_warnings(names: Collection[str], column: str) -> list[str]:
     """Signs that the cells mean something other than one class each."""
     for separator in "|;, ":
@@ -111,7 +116,7 @@ def _class_name(value: Any, written: Any) -> str:
 def _has_fraction(cell: Any) -> bool:
     if isinstance(cell, list):
         return any(map(_has_fraction, cell))
-    return isinstance(cell, float) and not is_empty(cell) and not cell.is_integer()
+    return isinstance(cell, float) and math.isfinite(cell) and not cell.is_integer()
 
 
 def _flags(table: ImageTable, column: str) -> list[bool]:

@@ -19,6 +19,7 @@ from tfshard.core.sources.images.image_table import ImageTable
 from tfshard.core.sources.images.roles import names_files
 from tfshard.core.sources.images.trees import holds_archives
 from tfshard.core.sources.options import SourceSettings
+from tfshard.core.sources.strays import is_clutter
 from tfshard.core.sources.tables import whole
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.storage import File
@@ -84,7 +85,7 @@ def holds_images(listing: Listing) -> bool:
     images = sum(names.has_image_name(file.name) for file in files)
     tables = sum(names.is_table_name(file.name) and not names.is_archive(file.name) for file in files)
     if images:
-        return images > tables and images * 4 >= len(files)
+        return images > tables and (images * 4 >= len(files) or images * 4 >= _unrelated(files))
     if holds_archives(listing):
         archives = (file.name for file in files if names.is_archive(file.name))
         return not tables and (listing.is_file or not all(map(names.is_table_name, archives)))
@@ -92,9 +93,33 @@ def holds_images(listing: Listing) -> bool:
     return not tables and sum(map(names.is_image, sample)) * 2 > len(sample)
 
 
+def _unrelated(files: Sequence[File]) -> int:
+    """How many there are without clutter, and with an image and the files of its name as one."""
+    stems = {names.without_extension(file.name) for file in files if names.has_image_name(file.name)}
+    return len(stems) + sum(not (is_clutter(f.name) or f.name.rpartition(".")[0] in stems) for f in files)
+
+
+def is_metadata(file: File) -> bool:
+    """Whether it has the name of the table in one of Hugging Face's image folders."""
+    return names.file_name(file.name) in ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+
+
+def is_described(listing: Listing, options: TableOptions) -> bool:
+    """Whether each image lies below such a table, which names it in a column `file_name`."""
+    tables = [file for file in listing.files if is_metadata(file)] if listing.is_walked else []
+    folders = tuple(file.name.removesuffix(names.file_name(file.name)) for file in tables)
+    if not tables or not all(
+        f.name.startswith(folders) for f in listing.files if names.has_image_name(f.name)
+    ):
+        return False
+    head = glimpse(tables[0], listing, options)
+    return head is not None and any(column.endswith("file_name") for column in head.columns)
+
+
 def tables_in(listing: Listing) -> list[File]:
     """Parquet files outrank the descriptions that lie beside them."""
     tables = without_twins([file for file in listing.files if names.is_table_name(file.name)], (".zip",))
+    tables = [file for file in tables if is_metadata(file)] or tables
     if listing.is_file and not (names.is_archive(listing.files[0].name) or names.is_image(listing.files[0])):
         return list(listing.files)
     return [file for file in tables if cells.is_parquet(file)] or tables
@@ -183,7 +208,8 @@ def _add_files(tables: Tables, listings: Sequence[Listing], options: TableOption
     if not all(splits) or len(set(splits)) == 1:
         splits = [listing.split for _, listing in files]
     for (file, listing), split in zip(files, splits, strict=True):
-        head = replace(_head(file, listing, split), source=len(tables))
+        head = replace(_head(file, listing, split), source=len(tables), class_names=whole.names_in(file))
+        head.in_folder = listing.is_walked and is_metadata(file)
         if cells.is_parquet(file):
             tables.stored.append((head, file))
         else:

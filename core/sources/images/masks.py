@@ -1,8 +1,7 @@
 """Pairs images with their segmentation masks, by joining them on their names."""
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -10,24 +9,18 @@ import pyarrow as pa
 from tfshard.core.base.errors import Rejected, UsageError
 from tfshard.core.base.hashing import hash_texts
 from tfshard.core.base.units import counted
-from tfshard.core.index.counts import Counts, some_of, storable_text
+from tfshard.core.index.counts import Counts, some_of
 from tfshard.core.index.flow import Flow, Summary
 from tfshard.core.index.grouping import keyed, values_by_hash
 from tfshard.core.index.items import Item, Scanned
 from tfshard.core.index.listing import Listed, Listing, Location, list_places, locate
 from tfshard.core.sources.images import names
+from tfshard.core.sources.images.mask_names import is_cityscapes, stem_of
 from tfshard.core.sources.images.trees import images_in
+from tfshard.core.sources.images.voc_lists import ListLine
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.selection import Selection, counting_foreign
 from tfshard.core.storage import File
-
-_IMAGE_FOLDER = re.compile(r"(?:^|/)(?:images?|imgs?|jpegimages)/", re.IGNORECASE)
-_MASK_FOLDER = re.compile(
-    r"(?:^|/)(?:masks?|labels?|annotations?|segmentations?|segmentationclass|trimaps|gt)/", re.IGNORECASE
-)
-_SUFFIX = re.compile(
-    r"[_.-](?:masks?|seg|segmentation|labels?|gt|leftImg8bit|gtFine_labelIds)$", re.IGNORECASE
-)
 
 
 class GivenMasks(NamedTuple):
@@ -38,11 +31,18 @@ class GivenMasks(NamedTuple):
 
 
 class Unpaired(NamedTuple):
-    """Items and masks pair within one `scope`. With none, the items take no mask but a given one."""
+    """Items and masks pair within one `scope`. With none, the items take no mask but a given one.
+
+    Attributes:
+        lines: Those of the lists that give the scope's items their splits.
+        tree: Names the folder or archive that the items are in.
+    """
 
     scanned: Scanned
     scope: str | None = None
     masks: Sequence[File] = ()
+    lines: Sequence[ListLine] = ()
+    tree: str = ""
 
 
 class _Paired(NamedTuple):
@@ -67,20 +67,6 @@ def given_masks(listed: Listed, settings: SourceSettings) -> GivenMasks | None:
     return GivenMasks(files.map(lambda each: [len(each)]).summary(sum).map(checked, places), files)
 
 
-def is_mask_folder(folder: str) -> bool:
-    return _MASK_FOLDER.search(folder + "/") is not None
-
-
-def may_hold_masks(folders: Collection[str]) -> bool:
-    """Whether all files are in folders such as images/ and masks/."""
-    others = [folder for folder in folders if not is_mask_folder(folder)]
-    return len(others) < len(folders) and all(_IMAGE_FOLDER.search(folder + "/") for folder in others)
-
-
-def stem_of(name: str) -> str:
-    return _SUFFIX.sub("", names.without_any_extension(names.file_name(storable_text(name))))
-
-
 def paired(
     unpaired: Flow[Unpaired], given: GivenMasks | None, scopes: Summary[Any] | None = None
 ) -> Flow[Scanned]:
@@ -100,11 +86,17 @@ def paired(
 def remarks(counts: Counts) -> tuple[list[str], list[str]]:
     """Notes and warnings, from the counts that `paired` has left."""
     notes = [f"paired {counted(counts['paired'], 'image')} with masks"] * bool(counts["paired"])
-    if not counts["spare"]:
-        return notes, []
-    return notes, [
-        f"left out {counted(counts['spare'], 'mask')} that no image is paired with: {counts.some('spare')}."
-    ]
+    warnings = []
+    if count := counts["spare"]:
+        warnings.append(
+            f"left out {counted(count, 'mask')} that no image is paired with: {counts.some('spare')}."
+        )
+    for masked, count in counts.of("unlisted").items():
+        said = f"left out {counted(count, 'image')} that no list in ImageSets/Segmentation names"
+        said += f" ({counts.some(('unlisted', masked))})"
+        notes += [said] * (not masked)
+        warnings += [f"{said}. To convert them all, name the split, as in train=FOLDER."] * masked
+    return notes, warnings
 
 
 def _takes_mask(item: Item, scope: str | None) -> bool:
@@ -124,6 +116,10 @@ def _by_stem(each: Unpaired) -> Iterator[pa.Table]:
     ]
     stems = (f"{each.scope}/{stem_of(value.name or '')}" for value in values)
     yield keyed(hash_texts(stems), ((each.scope, value) for value in values))
+    yield keyed(
+        hash_texts(f"{each.scope}/{line.stem}" for line in each.lines),
+        ((each.scope, line) for line in each.lines),
+    )
 
 
 def _pairs(table: pa.Table) -> Iterator[_Paired]:
@@ -131,6 +127,10 @@ def _pairs(table: pa.Table) -> Iterator[_Paired]:
     for values in values_by_hash(table):
         items = [(scope, value) for scope, value in values if isinstance(value, Item)]
         masks = sorted((value for _, value in values if isinstance(value, File)), key=lambda mask: mask.name)
+        if line := max((value for _, value in values if isinstance(value, ListLine)), default=None):
+            made.counts.add(("listed", values[0][0]))
+            for _, item in items:
+                item.split = line.split
         _pair([item for _, item in items], masks, values[0][0], made.counts)
         made.items.extend(items)
     yield made
@@ -155,6 +155,9 @@ def _pair(items: Sequence[Item], masks: list[File], scope: str, counts: Counts) 
             else:
                 item.files = (*item.files, mask)
                 counts.add("paired")
+                counts.add("cityscapes", is_cityscapes(mask.name))
+                counts.add("voc", "SegmentationClass/" in mask.name)
+                counts.add_each("mask sample", [(-mask.size, item.key, item.position, mask)])
                 counts.add(("masked", (scope, item.split)))
     counts.add("claimed", len(claims))
     counts.add_each("spare", (mask.name for mask in masks if mask not in claims))
@@ -164,6 +167,7 @@ def _pair(items: Sequence[Item], masks: list[File], scope: str, counts: Counts) 
 def _closest(item: Item, masks: list[File]) -> list[File]:
     if len(masks) < 2:
         return masks
+    masks = [mask for mask in masks if "_gtFine_" in mask.name] or masks
     best = max(_likeness(item, mask) for mask in masks)
     return [mask for mask in masks if _likeness(item, mask) == best]
 
@@ -183,7 +187,14 @@ def _checked(counts: Counts) -> Counts:
 
 
 def _finished(pairs: _Paired, everything: Counts) -> Iterator[Scanned]:
+    items, counts = [], Counts.sum([pairs.counts])
     for scope, item in pairs.items:
-        if len(item.files) == len(item.detail[0]) and everything["masked", (scope, item.split)]:
+        masked = len(item.files) > len(item.detail[0])
+        if item.split is None and everything["listed", scope]:
+            counts.add_each(("unlisted", masked), [item.name])
+            counts.add("paired", -masked)
+            continue
+        if not masked and everything["masked", (scope, item.split)]:
             item.reject(Rejected("no mask", "none has this image's name"))
-    yield Scanned([item for _, item in pairs.items], pairs.counts)
+        items.append(item)
+    yield Scanned(items, counts)

@@ -15,9 +15,8 @@ from tfshard.core.sources.finding import ANYWHERE, Files, Probe, Wanted, normal
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.image_table import ImageTable, words_of
 from tfshard.core.sources.images.trees import holds_archives
+from tfshard.core.steps.skip_missing import NOT_FOUND
 from tfshard.core.storage import File
-
-NOT_FOUND = "image not found"
 
 _IMAGE_WORDS = frozenset({"image", "img", "photo", "picture", "jpeg", "jpg", "png", "train", "test", "val"})
 # A relative path that is normal as it stands, as nearly all are.

@@ -14,6 +14,7 @@ from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.media.image.picture import Picture, open_picture
 from tfshard.core.records.batch import Batch, Record, Ref
 from tfshard.core.sources.images.batching import Footprint, batches
+from tfshard.core.sources.images.mask_classes import MaskClasses
 from tfshard.core.sources.images.names import has_readable_name
 from tfshard.core.sources.selection import Installed
 from tfshard.core.steps.decode_call import Files
@@ -58,6 +59,7 @@ class ImageReader:
     own: Extension | None = None
     installed: Installed = field(default_factory=Installed)
     globs: tuple[str, ...] = ()
+    mask_classes: MaskClasses = field(default_factory=MaskClasses)
 
     def __call__(self, refs: Sequence[Ref]) -> Iterator[Batch]:
         inputs: list[Planned] = [ref.detail for ref in refs]
@@ -93,11 +95,19 @@ class ImageReader:
                 if index < len(planned.names):
                     record[planned.names[index]] = self._picture(content)
                 else:
-                    record[planned.names[0]] = record[planned.names[0]].with_mask(content, self.options)
+                    record[planned.names[0]] = self._with_mask(record[planned.names[0]], content)
             except Rejected as why:
                 which = planned.files[index].name if len(contents) > 1 or planned.number else ""
                 return Rejected(why.reason, ": ".join(filter(None, (which, why.detail))))
         return record
+
+    def _with_mask(self, picture: Picture, content: Content) -> Picture:
+        if not self.mask_classes.classes:
+            return picture.with_mask(content, self.options)
+        ids, repairs = self.mask_classes.ids_in(content, self.options)
+        return msgspec.structs.replace(
+            picture.with_mask(ids, self.options), repairs=picture.repairs + repairs
+        )
 
     def _claiming(self, planned: Planned, contents: list[Content | Rejected]) -> Extension | None:
         if not (self.installed.decoders and contents and isinstance(contents[0], bytes)):

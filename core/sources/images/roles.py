@@ -14,6 +14,11 @@ from tfshard.core.storage.parts import Part
 
 _NAMING_WORDS = frozenset({"image", "img", "file", "filename", "fname", "path", "filepath", "photo", "id"})
 _MASK_WORDS = frozenset({"mask", "segmentation", "seg", "annotation", "label", "trimap", "gt", "y"})
+_PROSE = frozenset(
+    {"text", "caption", "prompt", "description", "sentence", "transcript", "transcription", "title", "comment",
+     "question", "answer", "alt", "summary", "note"}
+)  # fmt: skip
+"""A column of such a name is no label, however often its values repeat."""
 _LABELS = (
     "label",
     "class name",
@@ -163,7 +168,7 @@ def _labels(table: ImageTable, given: str | None, others: list[str]) -> tuple[tu
         return (named[0],), False
     if len(others) != 1 or names_files(others[0]) or names_splits(table.sample(others[0])):
         return (), False
-    return (others[0],), True
+    return ((), False) if _PROSE & {*words_of(others[0])} else ((others[0],), True)
 
 
 def names_files(column: str) -> bool:

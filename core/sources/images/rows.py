@@ -14,7 +14,9 @@ from tfshard.core.sources.images import names
 from tfshard.core.sources.images.column_options import ColumnOptions
 from tfshard.core.sources.images.findings import IMAGE
 from tfshard.core.sources.images.image_table import ImageTable, is_empty, text_of
-from tfshard.core.sources.images.labels import labels_of
+from tfshard.core.sources.images.labels import is_infinite, labels_of
+from tfshard.core.sources.images.layout import NOT_CLASSES
+from tfshard.core.sources.images.mask_names import holds_inputs
 from tfshard.core.sources.images.places import Place
 from tfshard.core.sources.images.roles import Roles
 from tfshard.core.sources.options import SourceSettings
@@ -34,6 +36,7 @@ class Plan:
         columns: Of each table.
         places: Of each table, for its columns of images and masks.
         target: The feature that holds a label that is not a class.
+        class_folders: With no column of labels, the folder in an image's path is its class.
     """
 
     settings: SourceSettings
@@ -43,6 +46,7 @@ class Plan:
     columns: list[list[str]]
     places: list[dict[str, Place]]
     target: str | None = None
+    class_folders: bool = False
 
     def prepared(self, batch: ImageTable) -> ImageTable:
         """With all of its table's columns, in their order, and the types that were given."""
@@ -69,6 +73,8 @@ def scanned(batch: ImageTable, files: Files, plan: Plan) -> Scanned:
     made.counts.add_each("problems", ((item.position, item.problem) for item in made.items if item.problem))
     made.counts.add("sound", len(made.items) - made.counts["problems"])
     made.counts.add("masks", sum(len(item.files) > len(item.detail[0]) for item in made.items))
+    masked = (item for item in made.items if len(item.files) > len(item.detail[0]))
+    made.counts.add_each("mask sample", ((-i.files[-1].size, i.key, i.position, i.files[-1]) for i in masked))
     made.counts.add("label lists", any(isinstance(item.label, tuple) for item in made.items))
     return made
 
@@ -109,6 +115,12 @@ def _items(table: ImageTable, files: Files, plan: Plan) -> Iterator[Item]:
                 item.key = item.name = storable_text(own[0].name)
             else:
                 features.setdefault("image/index", number - 1)
+            if plan.class_folders and not labelling:
+                folder = storable_text(own[0].name.rpartition("/")[0].partition("/")[0])
+                item.label = None if holds_inputs(folder) or folder.lower() in NOT_CLASSES else folder
+            if len(labelling) == 1 and is_infinite(cell := table.columns.get(labelling[0], labels)[at]):
+                item.label = None
+                raise Rejected("no label", f'the column "{labelling[0]}" holds {cell}, which is no class')
             if mask:
                 own.append(file_in(mask, at))
             if group:

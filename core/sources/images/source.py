@@ -32,11 +32,18 @@ class Images(ItemSource):
 
     def options(self) -> Collection[str]:
         own = {
-            "images": ("--class-folder", "--files", *DECODING),
-            "image-table": (*_FOR_COLUMNS, *_CHOOSING, *TableOptions.DIALECT, "--root", *DECODING),
+            "images": ("--class-folder", "--files", "--plain-folders", "--sidecars", *_CHOOSING, *DECODING),
+            "image-table": (
+                *_FOR_COLUMNS,
+                *_CHOOSING,
+                *TableOptions.DIALECT,
+                "--root",
+                "--skip-missing",
+                *DECODING,
+            ),
             "arrays": (*_FOR_COLUMNS, *_CHOOSING),
         }
-        files = ["--files"] * bool(self.settings.source.decoder)
+        files = ["--files" if self.settings.source.decoder else "--mask-colors"]
         return {*flags_of(PictureOptions), "--limit", "--classes", "--mask-folder", *own[self.format], *files}
 
     def advice(self, flag: str) -> str:

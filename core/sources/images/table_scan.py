@@ -20,13 +20,14 @@ from tfshard.core.index.split_names import names_splits
 from tfshard.core.records.batch import Ref
 from tfshard.core.sources.finding import Found, match_key, with_files
 from tfshard.core.sources.images import masks, names
+from tfshard.core.sources.images.box_hints import box_warnings
 from tfshard.core.sources.images.column_options import ColumnOptions
 from tfshard.core.sources.images.findings import ImageFindings
 from tfshard.core.sources.images.image_table import ImageTable, samples_of, text_of
 from tfshard.core.sources.images.labels import is_label, label_facts, label_warnings
 from tfshard.core.sources.images.lists import read_batches
 from tfshard.core.sources.images.memory import ImageStore
-from tfshard.core.sources.images.places import NOT_FOUND, Place, PlaceChooser
+from tfshard.core.sources.images.places import Place, PlaceChooser
 from tfshard.core.sources.images.roles import Roles, roles_of
 from tfshard.core.sources.images.rows import Plan, paths_in, scanned
 from tfshard.core.sources.images.trees import images_in
@@ -34,6 +35,8 @@ from tfshard.core.sources.item_source import Findings, RefMaker
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.selection import counting_foreign
 from tfshard.core.sources.source import Contents
+from tfshard.core.steps.image.coordinates import coordinate_warnings
+from tfshard.core.steps.skip_missing import NOT_FOUND
 from tfshard.core.storage import File
 from tfshard.core.storage.parts import Part
 
@@ -139,7 +142,14 @@ def _plan(samples: list[ImageTable], settings: SourceSettings, chooser: PlaceCho
             paths = [text_of(cell) for cell in cells if not isinstance(cell, Part)]
             place = chooser.place(table, column, paths)
             places[table.source][column] = replace(place, holds_images=len(paths) < len(cells))
-    return Plan(settings, options, roles, group, [list(table.columns) for table in samples], places)
+    named = (text_of(cell) for table in samples if table.in_folder for cell in table.written(roles.images[0]))
+    by_folder = (
+        len({path.partition("/")[0] for path in named if "/" in path}) > 1 and settings.source.label != "none"
+    )
+    if by_folder and roles.guessed_in is not None:
+        roles = replace(roles, labels=(), guessed_in=None)
+    own = [list(table.columns) for table in samples]
+    return Plan(settings, options, roles, group, own, places, class_folders=by_folder)
 
 
 def _with_labels(plan: Plan, facts: Counts) -> Plan:
@@ -209,6 +219,8 @@ def _findings(
     took = [f"images from {' and '.join(roles.images)}"] + [f"masks from {roles.mask}"] * bool(roles.mask)
     if roles.labels:
         took.append(f"{'values to predict' if plan.target else 'labels'} from {', '.join(roles.labels)}")
+    elif plan.class_folders:
+        took.append("labels from their folders")
     elif not roles.mask and len(columns) > len(roles.images):
         took.append("no labels; name their column with --label")
     notes = [*dict.fromkeys(note for table in samples for note in table.notes), "took " + ", ".join(took)]
@@ -221,6 +233,20 @@ def _findings(
         for column in (() if splits.split_column or splits.divides(None) or first.split else first.columns)
         if column not in roles.labels and names_splits(first.sample(column))
     ]
+    stored = [
+        name for column, name in plan.options.stored_as.items() if column not in (*roles.images, roles.mask)
+    ]
+    inner = [
+        f"{c}/{key}"
+        for c in stored
+        if c in first.columns
+        for cell in first.sample(c)[:1]
+        if isinstance(cell, dict)
+        for key in cell
+    ]
+    boxes = box_warnings(first, roles.images[0], roles.labels) if format == "image-table" else []
+    way_out = "Read them as boxes or keypoints with --annotation-keys, or move them in a --step of your own."
+    warnings += boxes + coordinate_warnings([*stored, *inner], plan.settings.steps, way_out)
     own: Any = {"path": first.path, "roles": roles, "notes": notes, "warnings": warnings, "images": images}
     return _TableFindings(
         format, plan.settings, columns, classes, plan.target, first.unit, plan.options.declared, **own

@@ -31,7 +31,7 @@ class TreeFiles(NamedTuple):
     """Some files of a tree, with names relative to it.
 
     Attributes:
-        counts: Of what is left out: `other` files, `lists` among them, and an archive's `hidden` files.
+        counts: Of what is left out: `other` files, and an archive's `hidden` files.
         shadowed: The images of an archive whose name a later one has too.
         others: The files that are counted as `other`.
     """
@@ -90,10 +90,10 @@ def holds_archives(listing: Listing) -> bool:
 
 def left_out(counts: Counts, only_images: bool = True) -> list[str]:
     parts = []
-    if counts["other"]:
-        what = counted(counts["other"], "file that is not an image", "files that are not images")
-        what = what if only_images else counted(counts["other"], "other file")
-        parts.append(f"{what} ({counts.some('other')})")
+    if (count := counts["other"] - sum(counts.of("stored").values())) > 0:
+        what = counted(count, "file that is not an image", "files that are not images")
+        what = what if only_images else counted(count, "other file")
+        parts.append(what + f" ({counts.some('other')})" * (count == counts["other"]))
     if counts["hidden"]:
         parts.append(counted(counts["hidden"], "hidden or system file"))
     return ["left out " + " and ".join(parts)] if parts else []
@@ -124,9 +124,8 @@ def _archives(batch: FileBatch, roots: list[_Root]) -> Iterator[tuple[Tree, File
 def _plain_files(selection: Selection, batch: FileBatch, roots: list[_Root]) -> Iterator[TreeFiles]:
     tree, holds_archives, start = roots[batch.source]
     if holds_archives:
-        yield TreeFiles(
-            tree, (), counts_of([file for file in batch.files if not names.is_archive(file.name)])
-        )
+        others = [file for file in batch.files if not names.is_archive(file.name)]
+        yield TreeFiles(tree, (), counts_of(others), others=others)
     else:
         files = [file.renamed(file.path[start:]) for file in batch.files] if start else batch.files
         yield _sorted_out(tree, files, selection.takes)
@@ -153,5 +152,4 @@ def _sorted_out(tree: Tree, files: Sequence[File], takes: Callable[[File], bool]
 def counts_of(files: Sequence[File]) -> Counts:
     counts = Counts()
     counts.add_each("other", (file.name for file in files))
-    counts.add_each("lists", (f.name for f in files if names.extension(f.name) in ("csv", "tsv", "jsonl")))
     return counts

@@ -73,6 +73,10 @@ class Parquet(Columnar):
         for run in runs[:: max(1, len(runs) // 3)] if size >= RUN_BYTES else runs[:1]:
             yield Run(file, run.start, min(run.length, _PROBED_ROWS), run.number, 0, size * _PROBE_GROWTH)
 
+    def schema_of(self, file: File) -> pa.Schema:
+        with _opened(file, "Parquet") as stream:
+            return _parquet(stream).schema_arrow
+
     def count(self, run: Run) -> int:
         return run.length
 
@@ -120,6 +124,13 @@ class Parquet(Columnar):
 
 class ArrowFile(Columnar):
     """Arrow's file format, which is also Feather's, and its stream format."""
+
+    def schema_of(self, file: File) -> pa.Schema:
+        with _opened(file, "Arrow") as stream:
+            if stream.read(6) == b"ARROW1":
+                return pa.ipc.open_file(stream).schema
+            stream.seek(0)
+            return pa.ipc.open_stream(stream).schema
 
     def runs(self, file: File) -> Iterator[Run]:
         with _opened(file, "Arrow") as stream:

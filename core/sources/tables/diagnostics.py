@@ -16,7 +16,7 @@ _LOOKED_AT = 2_000
 _WARNED = 5
 _NUMBER_LIKE = re.compile(r"[(+\u2212-]?[$€£¥]?\s?[\u2212-]?\d[\d.,'\u2019\s]*[%$€£)-]?")
 _DRESSED = re.compile(r".*[%$€£¥\u2212)].*|-?\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?")
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt", re.IGNORECASE)
+TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 
 
 def nearly_numbers(schema: Schema, sample: Sequence[tuple[Input, Rows]]) -> list[str]:
@@ -36,7 +36,7 @@ def total_rows(sample: Sequence[tuple[Input, Rows]]) -> list[str]:
     return [
         f"the last row of {input.key} starts with {shown(last)}, and became a record. If it is a total, delete it."
         for input, column in lasts.items()
-        if len(column) and isinstance(last := column[-1].as_py(), str) and _TOTAL.fullmatch(last.strip())
+        if len(column) and isinstance(last := column[-1].as_py(), str) and TOTAL.fullmatch(last.strip())
     ][:_WARNED]
 
 

@@ -10,6 +10,7 @@ from tfshard.core.sources.tables.cells import Style
 from tfshard.core.sources.tables.columnar import ArrowFile, Parquet
 from tfshard.core.sources.tables.delimited import Delimited
 from tfshard.core.sources.tables.dialects import dialect_of, first_lines, is_number, usual_width
+from tfshard.core.sources.tables.documents import BUNDLED, Aligned, Documents
 from tfshard.core.sources.tables.json_rows import JsonRows
 from tfshard.core.sources.tables.libsvm import Libsvm
 from tfshard.core.sources.tables.lines import Lines
@@ -28,9 +29,11 @@ FORMATS: dict[str, Callable[[TableOptions], Format]] = {
     "arrow": ArrowFile,
     "text": Lines,
     "libsvm": Libsvm,
+    "documents": Documents,
+    "aligned": Aligned,
 }
 
-_SUFFIXES = {name: name for name in FORMATS if name != "text"} | {
+_SUFFIXES = {name: name for name in FORMATS if name not in ("text", *BUNDLED)} | {
     "tab": "tsv",
     "psv": "csv",
     "ndjson": "jsonl",

@@ -1,6 +1,5 @@
 """DataFrames, Arrow tables, dicts and spooled streams that a Python program hands over."""
 
-import fnmatch
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,18 +7,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from tfshard.core.base.errors import DataError, UsageError
-from tfshard.core.records.arrow_types import class_names, usable
+from tfshard.core.base.errors import UsageError
+from tfshard.core.records.arrow_types import usable
 from tfshard.core.records.spool import Piece, Spool, table_of_dicts
 from tfshard.core.sources.tables.byte_ranges import RUN_BYTES
 from tfshard.core.sources.tables.columnar import Columnar, rows_of, sliced
 from tfshard.core.sources.tables.decoded_size import cut
-from tfshard.core.sources.tables.names import listed
 from tfshard.core.sources.tables.rows import Rows, Run, Wanted
 from tfshard.core.storage import File
 
 CLASSES_ARE_LABEL = b"tfshard.classes-are-label"
-"""In a schema's metadata: its column of named classes is the label, unless --label names another."""
+"""In a schema's metadata: it is a Hugging Face dataset's, whose label is no part of the content that splits a row."""
 
 
 @dataclass(frozen=True)
@@ -49,38 +47,12 @@ class InMemory(Columnar):
             yield rows_of(table, number, wanted)
             number += len(table)
 
-    def class_names(self, column: str) -> list[str]:
-        known = {name: class_names(table.schema).get(column) for name, table in self.tables.items()}
-        lists = {tuple(names): name for name, names in known.items() if names}
-        if len(lists) > 1:
-            first, second, *_ = lists.values()
-            raise DataError(f"{first} and {second} number their classes differently. Convert them apart.")
-        return list(next(iter(lists), ()))
-
-    def labelled(self, label: str | None) -> tuple[str | None, list[str]]:
-        """The label, which a Hugging Face dataset has without being told, and a warning of names that are lost."""
-        schemas = [
-            each.schema for each in self.tables.values() if CLASSES_ARE_LABEL in (each.schema.metadata or {})
-        ]
-        named = list({name: None for each in schemas for name in class_names(each) if name in each.names})
-        if self.options.columns:
-            named = [name for name in named if name == label or _matches(name, self.options.columns)]
-        named = [name for name in named if not _matches(name, self.options.drop)]
-        label = label or next((name for name in ("label", "labels", *named) if name in named), None)
-        renamed = dict(self.options.rename)
-        lost = [name for name in named if label not in (name, renamed.get(name))]
-        warning = (
-            f"only the label's class names are kept, and not those of {listed(lost)}. Choose it with --label."
-        )
-        return label, [warning] * bool(lost)
+    def schema_of(self, file: File) -> pa.Schema:
+        return self.tables[file.path].schema
 
     def for_workers(self) -> "InMemory":
         spools = {name: each.for_reading() for name, each in self.tables.items() if isinstance(each, Spool)}
         return InMemory(self.options, spools)
-
-
-def _matches(name: str, patterns: Sequence[str]) -> bool:
-    return any(name == each or fnmatch.fnmatchcase(name, each) for each in patterns)
 
 
 def is_rows(value: Any) -> bool:

@@ -2,14 +2,16 @@
 
 import posixpath
 import re
-import urllib.parse
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfshard.core.base.errors import UsageError
-from tfshard.core.index.listing import Listing
+from tfshard.core.index.listing import Listing, folder_values
 from tfshard.core.index.split_names import DATA_FILES
+from tfshard.core.sources.images.names import has_image_name
+from tfshard.core.sources.strays import is_clutter
+from tfshard.core.sources.tables.documents import BUNDLED, bundles_of, other_readings
 from tfshard.core.sources.tables.formats import named_format
 from tfshard.core.sources.tables.names import listed
 from tfshard.core.storage import File
@@ -20,8 +22,9 @@ _PAPERS = re.compile(
     r"|_(success|metadata|common_metadata|started_.*|committed_.*)|(dataset_infos?|dataset_dict|state)\.json",
     re.IGNORECASE,
 )
+# More pictures than this beside a table are data too.
+_MOST_CHARTS = 5
 _SAME_READER = {"tsv": "csv", "json": "jsonl"}
-_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,11 @@ def reader_name(format: str | None) -> str | None:
 
 def inputs_of(listings: Sequence[Listing], format: str) -> tuple[list[Input], list[str], list[str]]:
     """The inputs, with notes and warnings."""
+    if format in BUNDLED:
+        return _bundled(listings, format)
     inputs: list[Input] = []
     notes: list[str] = []
-    warnings: list[str] = []
+    warnings = other_readings(listings) if format == "text" else []
     keys: Counter[str] = Counter()
     seen: set[tuple[str, str | None]] = set()
     for listing in listings:
@@ -71,6 +76,7 @@ def inputs_of(listings: Sequence[Listing], format: str) -> tuple[list[Input], li
         kept = set(files)
         if others := [file.name for file in listing.files if file not in kept]:
             papers = all(_PAPERS.fullmatch(posixpath.basename(name)) for name in others)
+            papers = papers and sum(map(has_image_name, others)) <= _MOST_CHARTS
             (notes if papers else warnings).append(f"left out what is not {format}: {listed(others, 5)}")
         named = [
             None if listing.split or listing.is_file else DATA_FILES.split_in(file.name) for file in files
@@ -90,14 +96,21 @@ def inputs_of(listings: Sequence[Listing], format: str) -> tuple[list[Input], li
             seen.add((file.path, split))
             keys[file.name] += 1
             key = file.name if keys[file.name] == 1 else f"{file.name} ({keys[file.name]})"
-            inputs.append(Input(file, key, split, _partitions(file.name)))
+            inputs.append(Input(file, key, split, folder_values(file.name)))
     return inputs, notes, warnings
 
 
-def _partitions(name: str) -> tuple[tuple[str, str | None], ...]:
-    folders = (folder.partition("=") for folder in name.split("/")[:-1])
-    return tuple(
-        (column, None if value == _NO_VALUE else urllib.parse.unquote(value))
-        for column, equals, value in folders
-        if column and equals
+def _bundled(listings: Sequence[Listing], format: str) -> tuple[list[Input], list[str], list[str]]:
+    bundles, left_out = bundles_of(listings, format)
+    if not bundles:
+        raise UsageError(f"there are no documents in {listings[0].root}. Check the source.")
+    keys: Counter[str] = Counter()
+    inputs = []
+    for bundle, split in bundles:
+        keys[bundle.name] += 1
+        inputs.append(Input(bundle, bundle.name + f" ({keys[bundle.name]})" * (keys[bundle.name] > 1), split))
+    cause = "has no partner" if format == "aligned" else "lies beside the folders of documents"
+    said = [f"left out what {cause}: {listed(left_out, 5)}"] * bool(left_out)
+    return (
+        (inputs, said, []) if all(map(is_clutter, left_out)) and format == "documents" else (inputs, [], said)
     )

@@ -196,6 +196,11 @@ def _line_by_line(lines: list[str], rows: Rows, wanted: Wanted) -> None:
             )
 
 
+def parse_exactly(text: str) -> Any:
+    """Decimals keep their digits, for `value_as`."""
+    return _EXACT.decode(text)
+
+
 def _has_respelled_numbers(values: list[Any], kind: Kind) -> bool:
     """Whether a value that is not text goes into text, where Python's spelling of a number would be stored."""
     return "string" in str(arrow_type(kind)) and not all(isinstance(value, str | None) for value in values)

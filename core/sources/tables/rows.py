@@ -205,9 +205,9 @@ class Format(ABC):
         """What was detected, for the summary."""
         return []
 
-    def class_names(self, column: str) -> list[str]:
-        """What the numbers 0, 1, ... in a column stand for, where the data says so."""
-        return []
+    def schema_of(self, file: File) -> pa.Schema | None:
+        """With its metadata, where the file has any."""
+        return None
 
     def following(self, run: Run) -> "Format":
         """This format, for a source whose first file starts with `run`."""

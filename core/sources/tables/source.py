@@ -13,11 +13,13 @@ from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.base.settings import flags_of
 from tfshard.core.base.units import counted
 from tfshard.core.dataset.chunks import Section, sections_of
+from tfshard.core.dataset.labels import TEXT_BESIDE
 from tfshard.core.dataset.ledger import ref_id
 from tfshard.core.index.classes import Classes
 from tfshard.core.index.listing import Listed, Listing
 from tfshard.core.index.splits import Splitter
 from tfshard.core.media.image.options import PictureOptions
+from tfshard.core.records.arrow_types import stated_features
 from tfshard.core.records.batch import Ref
 from tfshard.core.records.spool import Spool
 from tfshard.core.sources.options import DECODING, SPLIT_COLUMNS, SourceOptions, SourceSettings
@@ -25,10 +27,12 @@ from tfshard.core.sources.range_source import RangeIndex, Ranges, cuts_in, cuts_
 from tfshard.core.sources.source import Index, Reader, Source, SourceInfo
 from tfshard.core.sources.splitting import splitter_for
 from tfshard.core.sources.tables import diagnostics, formats, labels, survey
+from tfshard.core.sources.tables.class_labels import ClassLabels
 from tfshard.core.sources.tables.column_types import leaf_of, with_leaf
 from tfshard.core.sources.tables.columns import columns_of
 from tfshard.core.sources.tables.dividing import Divider
-from tfshard.core.sources.tables.in_memory import InMemory, as_table, is_rows
+from tfshard.core.sources.tables.documents import BUNDLED, LABEL, Bundle
+from tfshard.core.sources.tables.in_memory import CLASSES_ARE_LABEL, InMemory, as_table, is_rows
 from tfshard.core.sources.tables.inputs import Input, inputs_of, reader_name, row_files
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.sources.tables.planning import Planner, origin_of
@@ -86,6 +90,24 @@ class TableSource:
         notes: list[str],
         warnings: list[str],
     ) -> None:
+        some = inputs[:: len(inputs) // survey.SAMPLED_FILES + 1]
+        schemas = {
+            each.file.path: own for each in some if each.file.size and (own := format.schema_of(each.file))
+        }
+        self._class_labels, given = ClassLabels(schemas), settings.source.label
+        stated = [stated_features(each) for each in schemas.values()]
+        # A step may change what the bytes hold.
+        self._stated = (
+            stated[0] if stated and stated.count(stated[0]) == len(stated) and not settings.steps else {}
+        )
+        label, lost = self._class_labels.labelled(given, settings.tables)
+        from_hub = any(CLASSES_ARE_LABEL in (schema.metadata or {}) for schema in schemas.values())
+        # A label that was not asked for has always been part of the content that decides a row's split.
+        self._label_in_key = label != given and not (from_hub or settings.splits.stratify)
+        settings, warnings = (
+            replace(settings, source=replace(settings.source, label=label)),
+            [*warnings, *lost],
+        )
         first = next(format.probes(next((each for each in inputs if each.file.size), inputs[0]).file, 1000))
         format = format.following(first)
         self._name, self._settings = name, settings
@@ -162,7 +184,9 @@ class TableSource:
         self._doubts += diagnostics.total_rows(everything) + diagnostics.one_object(schema, everything)
         if splits.stratify and columns.label not in columns.kept:
             raise UsageError("--stratify needs one class for each row. Name their column with --label.")
-        self._divider = Divider(Splitter(splits, "rows"), columns)
+        self._divider = Divider(
+            Splitter(splits, "rows"), replace(columns, label=None) if self._label_in_key else columns
+        )
         label, self._label_kind = None, None
         if columns.label in columns.kept and columns.label and self._words:
             narrow = _narrowed(schema, columns.label)
@@ -176,7 +200,8 @@ class TableSource:
             elif kind in ("int", "bool") and columns.label not in columns.log1p:
                 self._label_kind = "ids" if labels.are_class_ids(seen) else "numbers"
                 self._sorted = labels.is_sorted(seen)
-        words = self._label_kind == "words"
+        # An edit must know every class beforehand, also where they are numbers.
+        words = self._label_kind == "words" or bool(self._label_kind and self._settings.edits.relabels)
         scan = Scan(self._reading(schema), label if words else None, self._divider if splits.fits else None)
         self.scan = scan if words or splits.fits or survey_types else None
 
@@ -240,9 +265,19 @@ class TableSource:
             said = f"the ids of its {counted(len(classes), 'class', 'classes')}" if numbered else "text"
             notes.append(f'the label "{label}" is stored as {said}')
         elif self._label_kind and columns.label:
-            names = [] if columns.label in columns.buckets else schema.format.class_names(columns.label)
+            names = [] if columns.label in columns.buckets else self._class_labels.names_of(columns.label)
             classes = Classes.from_ids({name: at for at, name in reversed(list(enumerate(names)))})
             open_classes = bool(names) or self._label_kind == "ids"
+            if settings.edits.changes_classes and settings.source.classes:
+                raise UsageError(
+                    f'--classes would name the numbers in "{label}" after the edit has changed them. '
+                    "Name them with --rename-classes instead, as in 0=cat,1=dog."
+                )
+            if settings.edits.relabels:
+                ids = {*map(int, self._found.distinct or ()), *settings.known_classes.ids}
+                classes = classes.with_ids(
+                    {number: str(number) for number in ids if number >= 0 or not names}
+                )
         if (numbered or open_classes) and settings.splits.shuffle is None and self._sorted:
             warnings.append(f'the rows are sorted by "{label}", which is bad for training. Add --shuffle.')
         stop = self._planner.stop
@@ -259,8 +294,13 @@ class TableSource:
             shuffle_records=bool(settings.splits.shuffle),
             notes=tuple(notes),
             warnings=(*warnings, *splitter.warnings),
+            named_in_records=open_classes and not classes and TEXT_BESIDE.get(label or "") in columns.kept,
         )
-        reader = TableReader(self._reading(schema), self._shaping, Divider(splitter, columns))
+        stated = {
+            columns.stored_as(name): each for name, each in self._stated.items() if name in columns.kept
+        }
+        shaping = replace(self._shaping, declared=stated | self._shaping.declared)
+        reader = TableReader(self._reading(schema), shaping, replace(self._divider, splitter=splitter))
         return TableRanges(self._planner, info, reader, schema.wanted, numbered)
 
     def check_splits(self) -> "TableSource":
@@ -318,6 +358,7 @@ class Tables(Source):
     def options(self) -> Collection[str]:
         flags = flags_of(SourceOptions, TableOptions, PictureOptions).union(SPLIT_COLUMNS) - {
             "--files",
+            "--skip-missing",
             *DECODING,
         }
         if self.format in ("csv", "tsv"):
@@ -330,7 +371,7 @@ class Tables(Source):
         return "Leave it out, or give --format."
 
     def check(self, listings: Sequence[Listing]) -> None:
-        if not all(listing.files for listing in listings):
+        if not all(listing.files for listing in listings) or self.format in BUNDLED:
             return
         settings = replace(self.settings, source=replace(self.settings.source, limit=None))
         format, inputs = formats.FORMATS[self.format](settings.tables), inputs_of(listings, self.format)[0]
@@ -368,6 +409,12 @@ class Tables(Source):
         format, settings = self.format, self.settings
         if all(listing.value is None for listing in listings):
             inputs, notes, warnings = inputs_of(listings, format)
+            if format == "documents" and any(
+                isinstance(each.file, Bundle) and each.file.columns for each in inputs
+            ):
+                shuffle = settings.splits.shuffle is not False
+                source = replace(settings.source, label=settings.source.label or LABEL)
+                settings = replace(settings, source=source, splits=replace(settings.splits, shuffle=shuffle))
             return TableSource(
                 format, formats.FORMATS[format](settings.tables), inputs, settings, notes, warnings
             )
@@ -385,10 +432,7 @@ class Tables(Source):
             )
             size = table.size if isinstance(table, Spool) else table.nbytes
             inputs.append(Input(File(name, name, max(1, size), ""), name, listing.split))
-        held = InMemory(settings.tables, tables)
-        label, warnings = held.labelled(settings.source.label)
-        settings = replace(settings, source=replace(settings.source, label=label))
-        return TableSource(format, held, inputs, settings, [], warnings)
+        return TableSource(format, InMemory(settings.tables, tables), inputs, settings, [], [])
 
 
 def _inputs(number: int, found: Findings | pa.Table, scans: int) -> list[pa.Table]:

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -13,13 +14,15 @@ from numpy.typing import NDArray
 
 from tfshard.core.base.errors import TfshardError, UsageError
 from tfshard.core.index.flow import Flow, Summary, report
+from tfshard.core.records.arrow_types import class_names
 from tfshard.core.records.batch import Reject
 from tfshard.core.sources.tables.column_types import Kind, wider
 from tfshard.core.sources.tables.delimited import Delimited
+from tfshard.core.sources.tables.diagnostics import TOTAL
 from tfshard.core.sources.tables.formats import FORMATS, format_of, named_format
 from tfshard.core.sources.tables.names import chosen
 from tfshard.core.sources.tables.options import TableOptions
-from tfshard.core.sources.tables.rows import Format, Rows, Run, Wanted
+from tfshard.core.sources.tables.rows import Format, Rows, Run, Wanted, shown
 from tfshard.core.storage import File
 
 BATCH_ROWS = 4096
@@ -130,6 +133,13 @@ def peek(file: File, options: TableOptions) -> TableTop | None:
     return TableTop(pa.table(rows.columns), rows.numbers, header)
 
 
+def names_in(file: File) -> dict[str, list[str]]:
+    """What the numbers in its ClassLabel columns stand for."""
+    name = named_format(file)
+    schema = FORMATS[name](TableOptions()).schema_of(file) if name in ("parquet", "arrow") else None
+    return class_names(schema) if schema else {}
+
+
 def _format(file: File, options: TableOptions) -> Format:
     name = format_of(file, options)
     if name is None:
@@ -197,9 +207,12 @@ def _info(seen: _Seen, file: File, options: TableOptions) -> TableInfo:
 def _batches(task: _Task, info: TableInfo, spelled: bool) -> Iterator[TableBatch]:
     wanted = Wanted({name: kind for name, kind in info.kinds.items() if kind != "empty"})
     for rows in task.format.read(task.run, wanted):
+        whole_count = len(rows.numbers)
+        if total := _total_in(rows):
+            rows.reject({whole_count - 1: ("a row of totals", f"it starts with {shown(total)}")})
         count = len(rows.numbers)
         table = pa.table({name: rows.columns.get(name, pa.nulls(count)) for name in info.kinds})
-        written = pa.table(_spelled(task, info, count) if spelled else {})
+        written = pa.table(_spelled(task, info, whole_count) if spelled else {})[:count]
         hashed_as = rows.hashed_as | {name: table[name] for name in written.column_names if task.format.typed}
         rejects = sorted(rows.rejects, key=lambda reject: reject.number or 0)
         refused = np.array([reject.number or 0 for reject in rejects], np.int64)
@@ -218,6 +231,18 @@ def _batches(task: _Task, info: TableInfo, spelled: bool) -> Iterator[TableBatch
                 {name: column.take(own).to_pylist() for name, column in hashed_as.items()},
                 written.take(own) if len(cuts) and written.num_columns else written,
             )
+
+
+def _total_in(rows: Rows) -> str | None:
+    """The word that starts the last row, if that makes it one of totals."""
+    cells = [
+        column[-1].as_py()
+        for column in rows.columns.values()
+        if len(column) > 1 and not pa.types.is_nested(column.type)
+    ]
+    first = next((cell for cell in cells if cell not in (None, "")), None)
+    named = any(isinstance(cell, str) and re.search(r"\.[A-Za-z]\w{1,3}$", cell) for cell in cells)
+    return first if isinstance(first, str) and TOTAL.fullmatch(first.strip()) and not named else None
 
 
 def _spelled(task: _Task, info: TableInfo, count: int) -> dict[str, pa.Array]:

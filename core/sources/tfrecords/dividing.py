@@ -7,12 +7,17 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from tfshard.core.base.errors import DataError, UsageError, nearest
+from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.base.hashing import Hashes
+from tfshard.core.index.flow import HASH
 from tfshard.core.index.splits import DEFAULT_SPLIT, SplitOptions, Splitter, group_in, key_text
+from tfshard.core.reading.parsing import column_form
 from tfshard.core.records.batch import Assignment
+from tfshard.core.records.encoder import hash_rows
 from tfshard.core.records.framing import FOOTER, Framed
+from tfshard.core.records.nested import Lists, whole
 
 FILE_NAME = "image/filename"
 
@@ -22,10 +27,14 @@ class Divider:
     """By default a picture goes by its file name, as when it was converted, and anything else by its bytes."""
 
     splitter: Splitter
+    label: str | None = None
+    rarest_first: tuple[int | bytes, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.options.stratify:
-            raise UsageError("--stratify needs the source that the records were made from. Leave it out.")
+        if self.options.stratify and not self.label:
+            raise UsageError(
+                "--stratify needs a label, and the records have none. Name its feature with --label."
+            )
         if self.options.split_like and not self.options.like:
             raise UsageError("split_like cannot be used here. Write the dataset, then reshard it with that.")
 
@@ -36,14 +45,44 @@ class Divider:
     def moves(self, split: str | None) -> bool:
         return bool(self.options.split_column) or self.options.divides(split)
 
-    def __call__(self, records: Framed, table: pa.Table, split: str | None, path: str) -> Assignment:
+    @property
+    def names(self) -> set[str]:
+        """The features that it may look at."""
         options = self.options
-        if options.split_column:
-            named = Assignment.of(_texts(table, options.split_column, path))
-        else:
-            named = Assignment((split or DEFAULT_SPLIT,), np.zeros(len(records), np.int32))
-        hashed = self.moves(split) and options.divides(None)
-        return self.splitter(named, self.keys(records, table, path) if hashed else None)
+        return set(filter(None, (options.split_column, options.key, options.group_by, FILE_NAME, self.label)))
+
+    def __call__(self, records: Framed, table: pa.Table, split: str | None, path: str) -> Assignment:
+        named = self._named(table, len(records), split, path)
+        if not (self.moves(split) and self.options.divides(None)):
+            return self.splitter(named, None)
+        return self.splitter(
+            named, self.keys(records, table, path), self._strata(table) if self.options.stratify else None
+        )
+
+    def inputs(self, records: Framed, table: pa.Table, split: str | None, path: str) -> pa.Table:
+        """What a splitter is fitted to. Of the classes in one group, any may be the first."""
+        free = self.options.divides_each(self._named(table, len(records), split, path))
+        strata = self._strata(table)
+        order = pa.array(strata).view(pa.binary(8)).cast(pa.binary())
+        return pa.table({HASH: self.keys(records, table, path), "stratum": strata, "order": order}).filter(
+            free
+        )
+
+    def _named(self, table: pa.Table, count: int, split: str | None, path: str) -> Assignment:
+        if column := self.options.split_column:
+            return Assignment.of(_texts(table, column, path))
+        return Assignment((split or DEFAULT_SPLIT,), np.zeros(count, np.int32))
+
+    def _strata(self, table: pa.Table) -> Hashes:
+        """A record with several labels counts for its rarest, which a random split would treat worst."""
+        if self.label not in table.column_names or not column_form(table[self.label].type)[0]:
+            return np.zeros(table.num_rows, np.uint64)
+        lists, values = Lists.open(whole(table[self.label]))
+        hashes, counts = hash_rows(pa.table({"key": values})), np.diff(lists.offsets)
+        if counts.max() > 1:
+            ranks = pc.index_in(values, pa.array(self.rarest_first, values.type)).fill_null(0).to_numpy()
+            hashes = hashes[np.lexsort((hashes, ranks, np.repeat(np.arange(len(counts)), counts)))]
+        return np.where(counts > 0, np.append(hashes, np.uint64(0))[lists.offsets[:-1]], np.uint64(0))
 
     def keys(self, records: Framed, table: pa.Table, path: str) -> Hashes:
         groups = self.groups(table, path)
@@ -71,8 +110,7 @@ def _texts(table: pa.Table, name: str, path: str) -> list[str]:
     rows: list[Any] = table[name].to_pylist() if name in table.column_names else [None]
     if not all(rows):
         raise DataError(
-            f'a record in {path} has no "{name}" to decide its split.{nearest(name, set(table.column_names) - {name})} '
-            "Name a feature that every record has."
+            f'a record in {path} has no "{name}" to decide its split. Name a feature that every record has.'
         )
     return [",".join(map(key_text, row)) for row in rows]
 

@@ -1,14 +1,17 @@
 """Several sets of records as one, unless their schemas or their classes clash."""
 
+import functools
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tfshard.core import storage
 from tfshard.core.base.errors import DataError, UsageError
-from tfshard.core.base.features import merge_features
+from tfshard.core.base.features import Features, merge_features
 from tfshard.core.dataset.manifest import META, SCHEMA, Manifest
 from tfshard.core.index.classes import Classes
+from tfshard.core.index.label_map import LABEL_MAP, to_pbtxt
 from tfshard.core.index.listing import Listing, Location
 from tfshard.core.reading.collection import Collection
 from tfshard.core.reading.description import Description
@@ -41,6 +44,8 @@ class Merged:
     open_classes: bool
     files: dict[str, bytes]
     notes: tuple[str, ...]
+    features: Features
+    mask_classes: Classes
 
 
 def find_parts(locations: Sequence[Location], listings: Sequence[Listing] = ()) -> list[Part]:
@@ -60,21 +65,30 @@ def find_parts(locations: Sequence[Location], listings: Sequence[Listing] = ()) 
     return parts
 
 
+def common_recipe(datasets: Sequence[Collection | None]) -> dict[str, Any]:
+    """What all of the datasets were made with, which `preprocess` replays. Other people's records have none."""
+    recipes = [each.manifest.recipe if each and each.manifest else {} for each in datasets] or [{}]
+    return {
+        key: value for key, value in recipes[0].items() if all(each.get(key) == value for each in recipes)
+    }
+
+
 def size_of(parts: Sequence[Part]) -> int:
     return sum(file.size for part in parts for file in part.collection.files)
 
 
-def merge(parts: Sequence[Part], descriptions: Sequence[Description]) -> Merged:
+def merge(parts: Sequence[Part], descriptions: Sequence[Description], by_name: bool) -> Merged:
+    """With `by_name`, the first part's classes keep their ids, and the others' new ones follow."""
     described = [(part.collection.root, found) for part, found in zip(parts, descriptions, strict=True)]
     files: dict[str, bytes] = {}
     for number, (root, found) in enumerate(described):
         for earlier_root, earlier in described[:number]:
-            _check_fit(earlier, found, f"{earlier_root} and {root} cannot be merged")
+            _check_fit(earlier, found, f"{earlier_root} and {root} cannot be merged", by_name)
     for part in sorted(parts, key=lambda part: len(part.own.classes) if part.own else 0):
         files |= _companions(part)
-    classes = Classes()
-    for _, found in described:
-        classes = classes.with_ids(found.classes.name_of)
+    classes = _united([found.classes for found in descriptions], by_name)
+    if by_name and files:
+        files = {LABEL_MAP: to_pbtxt(classes)}
     return Merged(
         classes,
         next((found.label for _, found in described if found.label), None),
@@ -85,27 +99,47 @@ def merge(parts: Sequence[Part], descriptions: Sequence[Description]) -> Merged:
             for part, (_, found) in zip(parts, described, strict=True)
             for note in (*part.collection.notes, *found.notes)
         ),
+        functools.reduce(merge_features, (found.features for found in descriptions)),
+        _united([found.mask_classes for found in descriptions], by_name),
     )
 
 
-def _check_fit(first: Description, second: Description, refusal: str) -> None:
+def _united(lists: Sequence[Classes], by_name: bool) -> Classes:
+    classes = Classes()
+    for each in lists:
+        if by_name and classes:
+            new = [name for name in each.names if name not in classes.id_of]
+            classes = classes.with_ids(dict(enumerate(new, classes.ids[-1] + 1)))
+        else:
+            classes = classes.with_ids(each.name_of)
+    return classes
+
+
+def _check_fit(first: Description, second: Description, refusal: str, by_name: bool) -> None:
     try:
         merge_features(first.features, second.features)
     except DataError as error:
         raise DataError(f"{refusal}: {error}") from None
     if first.label and second.label and first.label != second.label:
         raise DataError(f'{refusal}: one has its label in "{first.label}" and the other in "{second.label}".')
-    name_of = first.classes.name_of
-    way_out = "Convert their sources together, so that they share one class list."
-    for number, name in second.classes.name_of.items():
+    if not by_name:
+        _check_classes(first.classes, second.classes, refusal)
+        _check_classes(first.mask_classes, second.mask_classes, refusal)
+
+
+def _check_classes(first: Classes, second: Classes, refusal: str) -> None:
+    name_of, way_out = (
+        first.name_of,
+        "To match the classes by name and number them anew, add --merge-classes.",
+    )
+    for number, name in second.name_of.items():
         if name_of.get(number, name) != name:
             raise DataError(
                 f'{refusal}: class {number} is "{name_of[number]}" in one and "{name}" in the other. {way_out}'
             )
-        if number not in name_of and name in first.classes.id_of:
-            known = first.classes.id_of[name]
+        if number not in name_of and name in first.id_of:
             raise DataError(
-                f'{refusal}: the class "{name}" is {known} in one and {number} in the other. {way_out}'
+                f'{refusal}: the class "{name}" is {first.id_of[name]} in one and {number} in the other. {way_out}'
             )
 
 

@@ -33,7 +33,7 @@ def records_by_split(data):
 def test_groups_follow_another_dataset_and_a_stopped_job_resumes(format, leader, tmp_path, monkeypatch):
     example, (like, split_of) = EXAMPLES[format], leader
     source = example.source(tmp_path / "in")
-    options = {"split_like": like, **example.grouping} if example.patient else {"folds": 2}
+    options = {"split_like": like, **example.grouping} if example.patient else {"folds": 2, **example.options}
     data = tfshard.convert(source, tmp_path / "whole", workers=2, **options)
     assert json.loads((tmp_path / "whole/_meta/run.json").read_text())["format"] == format
     if example.patient:
@@ -53,7 +53,8 @@ def test_groups_follow_another_dataset_and_a_stopped_job_resumes(format, leader,
 
 @pytest.mark.slow
 def test_nights_keep_up_with_the_source_and_move_no_record(format, tmp_path):
-    example, options = EXAMPLES[format], {"folds": 3, "output": tmp_path / "root"}
+    example = EXAMPLES[format]
+    options = {"folds": 3, "output": tmp_path / "root", **example.options}
     recipe = sources.write(tmp_path / "nightly.toml", "")
 
     def night(count):
@@ -66,7 +67,7 @@ def test_nights_keep_up_with_the_source_and_move_no_record(format, tmp_path):
     source, second = night(36)
     assert (second["status"], second["rebuilt"]) == ("published", False)
     assert second["records"] >= first["records"] + 12
-    fresh = tfshard.convert(source, tmp_path / "fresh", folds=3, **example.grouping)
+    fresh = tfshard.convert(source, tmp_path / "fresh", folds=3, **example.grouping, **example.options)
     assert records_by_split(tfshard.open(tmp_path / "root")) == records_by_split(fresh)
 
 

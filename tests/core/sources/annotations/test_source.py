@@ -109,8 +109,8 @@ def test_a_detection_option_is_refused_under_another_format(tmp_path, name, kind
     ("name", "text", "cause"),
     [
         ("a.json", "// exported\n" + json.dumps(coco({"a.png": []})), "line 1, column 1 is not JSON"),
-        ("a.csv", "filename,xmin,ymin,xmax,ymax\na.png,1,2,3,4\n", "has no class_ids"),
-        ("a.xml", "<annotations>\n<version>1.1</version></annotations>", "CVAT's own XML"),
+        ("a.csv", "which,xmin,ymin,xmax,ymax\na.png,1,2,3,4\n", "has no image_path"),
+        ("a.xml", "<annotations>\n<version>1.1</version></annotations>", "annotates no images"),
     ],
 )
 def test_annotations_that_cannot_be_read_are_not_passed_over(tmp_path, name, text, cause):

@@ -29,7 +29,7 @@ def digest_of(payload):
     return hashlib.sha256(payload).digest()
 
 
-@pytest.mark.parametrize(("name", "count"), [("fundus", 30), ("photos", 200)])
+@pytest.mark.parametrize(("name", "count"), [("fundus", 22), ("photos", 200)])
 def test_real_images_are_read_back_equal_to_their_files(shared_data, tmp_path, name, count):
     coder = pytest.importorskip("tfx_bsl.coders.example_coder")
     source = shared_data / name
@@ -37,6 +37,7 @@ def test_real_images_are_read_back_equal_to_their_files(shared_data, tmp_path, n
     payloads = payloads_of(tmp_path)
     records = list(map(parse, payloads))
     files = [path for path in source.rglob("*") if path.suffix.lower() in (".jpg", ".png")]
+    files = [path for path in files if path.parent.name != "masks"]
     assert sorted(source / record["image/filename"][0].decode() for record in records) == sorted(files)
     assert len(files) == count
     for record in records:
