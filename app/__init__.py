@@ -13,17 +13,19 @@ if TYPE_CHECKING:
     from tfshard.core.steps.image.grayscale import Grayscale
     from tfshard.core.steps.image.hough_circles import HoughCircles
     from tfshard.core.steps.image.resize import Resize
+    from tfshard.core.steps.image.subtract_local_mean import SubtractLocalMean
+    from tfshard.core.steps.image.tile import Tile
     from tfshard.core.steps.public import Step
     from tfshard.core.steps.record_step import RecordStep
     from tfshard.dataset import Dataset, Split, open
-    from tfshard.jobs import convert, nightly, reshard
+    from tfshard.jobs import convert, diff, export, nightly, reshard
     from tfshard.loading.options import Augment
 
 __all__ = [
     "Augment", "BatchStep", "Clahe", "CropCircle", "DataError", "Dataset", "Decoder", "Grayscale",
-    "HoughCircles", "Input", "RecordStep", "Rejected", "Resize", "Source", "Split", "Step", "TfshardError",
-    "UsageError",
-    "convert", "nightly", "open", "reshard",
+    "HoughCircles", "Input", "RecordStep", "Rejected", "Resize", "Source", "Split", "Step",
+    "SubtractLocalMean", "TfshardError", "Tile", "UsageError",
+    "convert", "diff", "export", "nightly", "open", "reshard",
 ]  # fmt: skip
 
 _HOMES = {
@@ -35,11 +37,13 @@ _HOMES = {
     "core.steps.image.grayscale": ("Grayscale",),
     "core.steps.image.hough_circles": ("HoughCircles",),
     "core.steps.image.resize": ("Resize",),
+    "core.steps.image.subtract_local_mean": ("SubtractLocalMean",),
+    "core.steps.image.tile": ("Tile",),
     "core.steps.batch_step": ("BatchStep",),
     "core.steps.public": ("Step",),
     "core.steps.record_step": ("RecordStep",),
     "dataset": ("Dataset", "Split", "open"),
-    "jobs": ("convert", "nightly", "reshard"),
+    "jobs": ("convert", "diff", "export", "nightly", "reshard"),
     "loading.options": ("Augment",),
 }
 

@@ -14,11 +14,14 @@ from numpy.typing import NDArray
 from tfshard.core.base.errors import UsageError, nearest
 from tfshard.core.base.features import Features
 from tfshard.core.dataset.manifest import InputCounts
+from tfshard.core.index.classes import Classes
+from tfshard.core.index.edits import VOID
 from tfshard.core.index.splits import fold_name
 from tfshard.core.reading.access import Records
 from tfshard.core.reading.collection import Collection
 from tfshard.core.reading.description import Description, describe, surveyed
 from tfshard.core.reading.finding import find
+from tfshard.core.reading.labels import OBJECT_LABELS
 from tfshard.split import Split
 
 __all__ = ["Dataset", "Split", "open"]
@@ -95,13 +98,31 @@ class Dataset(Mapping[str, Split]):
 
     @property
     def classes(self) -> list[str]:
-        """The class names, in the order of their ids."""
-        return list(self.with_all_classes.classes.names)
+        """The class names, in the order of their ids. Records that have no label give those of their masks."""
+        return list(self._classes.names)
 
     @property
     def class_ids(self) -> list[int]:
         """The label that the records store for each of `classes`."""
-        return list(self.with_all_classes.classes.ids)
+        return list(self._classes.ids)
+
+    @property
+    def _classes(self) -> Classes:
+        return self.with_all_classes.classes or self.description.mask_classes
+
+    def num_classes(self, one_hot: bool = False) -> int:
+        """How many outputs a model needs for the labels of `load(supervised=True, one_hot=one_hot)`.
+
+        A sparse label is the stored id, so the classes 0, 1, 2 and 4 need 5. One-hot, they need 4.
+        """
+        described = self.with_all_classes
+        if (masks := described.mask_classes) and described.label not in OBJECT_LABELS:
+            return max(number for number in (0, *masks.ids) if number != VOID) + 1
+        if not described.classes:
+            raise UsageError(f"{self.path} has no class list. Convert it with --label or --classes.")
+        label = described.features[described.label or ""]
+        by_place = one_hot or described.label in OBJECT_LABELS or label.type == "bytes" or label.shape != ()
+        return len(described.classes) if by_place else described.classes.ids[-1] + 1
 
     @functools.cached_property
     def description(self) -> Description:

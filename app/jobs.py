@@ -1,17 +1,24 @@
-"""`tfshard.convert`, `tfshard.reshard` and `tfshard.nightly`."""
+"""`tfshard.convert`, `reshard`, `nightly`, `export` and `diff`."""
 
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfshard.cli.progress import Console
+from tfshard.core.base.run_options import usable_cores
+from tfshard.core.index.workers import Workers
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.jobs.recipe_file import read_recipe
+from tfshard.core.reading.finding import find
 from tfshard.dataset import Dataset, open
-from tfshard.pipelines.observer import Observer
+from tfshard.differences import differences
+from tfshard.pipelines.observer import Observer, showing_progress
 from tfshard.pipelines.writing import Written
 from tfshard.summary import warnings_of
+
+if TYPE_CHECKING:
+    from tfshard.pipelines.export import Exported
 
 Path = str | os.PathLike[str]
 
@@ -56,6 +63,50 @@ def nightly(recipe: Path, **options: Any) -> dict[str, Any]:
     from tfshard.pipelines.nightly import nightly
 
     return nightly(read_recipe(os.fspath(recipe)), options, _observer())
+
+
+def export(source: Path | Sequence[Path], output: Path, to: str, **options: Any) -> dict[str, Any]:
+    """Writes a dataset, or any TFRecords, into a new folder, and returns what `tfshard export --json` prints.
+
+    Args:
+        to: images, coco, yolo, parquet, tfds or arrayrecord.
+        options: The other flags of `tfshard export`.
+    """
+    from tfshard.pipelines.export import export
+
+    observer = _observer()
+    paths = [source] if isinstance(source, str | os.PathLike) else list(source)
+    done = export(paths, os.fspath(output), to, options, observer)
+    for line in done.warnings:
+        observer.warn(line)
+    return export_summary(done)
+
+
+def export_summary(done: "Exported") -> dict[str, Any]:
+    if done.link:
+        return {"output": done.output, "submitted": done.link}
+    counts = {"records": sum(done.splits.values()), "splits": dict(done.splits)}
+    return {
+        "output": done.output,
+        **counts,
+        "warnings": list(done.warnings),
+        "convert_flags": list(done.way_back),
+    }
+
+
+def diff(first: Path, second: Path, *, key: str | None = None, ignore: Sequence[str] = ()) -> dict[str, Any]:
+    """What `tfshard diff --json` prints. Its `same` says whether the two hold the same records and classes."""
+    return compared(first, second, key, [ignore] if isinstance(ignore, str) else ignore, _observer())
+
+
+def compared(
+    first: Path, second: Path, key: str | None, ignore: Sequence[str], observer: Observer
+) -> dict[str, Any]:
+    collections, workers = [find(first), find(second)], Workers(usable_cores())
+    for line in (line for each in collections for line in each.notes if not line.startswith("left out")):
+        observer.warn(line)
+    with showing_progress(workers, observer):
+        return differences(collections[0], collections[1], key, ignore, workers)
 
 
 def _observer() -> Observer:

@@ -18,7 +18,7 @@ from tfshard.core.reading.labels import OBJECT_LABELS
 from tfshard.core.reading.parsing import payloads
 from tfshard.core.reading.values import UNLIKE_SAMPLE, RecordValues, arrow_batch, arrow_schema
 from tfshard.loading.options import LoadArguments, LoadOptions
-from tfshard.loading.plan import needs_classes
+from tfshard.loading.plan import label_field, needs_classes
 from tfshard.loading.steps import steps_per_epoch
 
 if TYPE_CHECKING:
@@ -79,6 +79,10 @@ class Split:
     def classes(self) -> list[str]:
         """The dataset's class names, which all of its splits share."""
         return self.dataset.classes
+
+    def num_classes(self, one_hot: bool = False) -> int:
+        """As `Dataset.num_classes`."""
+        return self.dataset.num_classes(one_hot)
 
     @functools.cached_property
     def class_counts(self) -> dict[str, int]:
@@ -148,13 +152,20 @@ class Split:
         from tfshard.loading.pipeline import build
 
         described = self.dataset.description
-        if chosen.supervised and described.classes_sampled and needs_classes(described, chosen):
+        if described.classes_sampled and (
+            chosen.balance or (chosen.supervised and needs_classes(described, chosen))
+        ):
             described = self.dataset.with_all_classes
         if described.sampled:
             _log.warning(
                 "tfshard: %s Until then, a feature that the sample lacks is not loaded.", UNLIKE_SAMPLE
             )
-        return build(self._records, described, chosen)
+        counts = []
+        if chosen.balance:
+            label_field(described)
+            if not any(counts := [self.class_counts[name] for name in described.classes.names]):
+                raise UsageError(f"the split {self.name} has no class labels to balance.")
+        return build(self._records, described, chosen, counts)
 
     def tfxio(self) -> Any:
         """A tfx-bsl TFXIO over the split's files, with their schema."""

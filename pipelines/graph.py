@@ -5,6 +5,7 @@ import apache_beam as beam
 from tfshard.core.index.local_flow import value_of
 from tfshard.core.jobs.job import Job, Planned
 from tfshard.transforms.assembling import AssembleShards, CommitManifest
+from tfshard.transforms.exporting import ExportFiles
 from tfshard.transforms.planning import ConvertInProcesses, PlanChunks, ReadBatches
 from tfshard.transforms.shuffling import ShufflePlanned
 from tfshard.transforms.stages import ApplySteps, Encode, StageBlocks
@@ -12,6 +13,9 @@ from tfshard.transforms.stages import ApplySteps, Encode, StageBlocks
 
 def build(pipeline: beam.Pipeline, job: Job) -> None:
     context = job.context
+    if job.claim is None:
+        (pipeline | "Plan" >> PlanChunks(job.planned, context))["chunks"] | ExportFiles(context, job.then)
+        return
     if isinstance(job.planned, Planned) and job.planned.in_processes:
         staged, idle = pipeline | ConvertInProcesses(job.planned, job.steps, context), None
     else:

@@ -100,7 +100,7 @@ def _opened(
     parent = Version.read(root, latest) if latest else None
     changed = changed_options(recipe, parent) if parent else []
     if parent and "label" not in changed:
-        recipe = replace(recipe, known_classes=parent.source_classes)
+        recipe = replace(recipe, known_classes=parent.known_classes)
     number = max(map(history.number_of, history.read_history(root, latest)), default=0) + 1
     night = Night(root, number, parent, recipe, options)
     try:

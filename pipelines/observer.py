@@ -1,7 +1,13 @@
 """Whoever watches a job."""
 
+import contextlib
 import logging
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+
+from tfshard.core.index.workers import Workers
+
+_POLL_SECONDS = 0.2
 
 
 class Observer:
@@ -21,3 +27,22 @@ class Observer:
 
     def end(self) -> None:
         """The job has ended, well or badly."""
+
+
+@contextlib.contextmanager
+def showing_progress(workers: Workers, observer: Observer) -> Iterator[None]:
+    """Of the passes that these workers make meanwhile."""
+    ended = threading.Event()
+
+    def show() -> None:
+        while not ended.wait(_POLL_SECONDS):
+            observer.planning(dict(workers.progress))
+
+    thread = threading.Thread(target=show, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+        observer.end()

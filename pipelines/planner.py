@@ -1,7 +1,6 @@
 """Plans a job here, or prepares for a cluster's workers to do so, and plans again if a guess was wrong."""
 
 import contextlib
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -25,12 +24,11 @@ from tfshard.core.sources.source import Contents, Index
 from tfshard.core.steps.functions import FunctionStep, parse_function
 from tfshard.core.steps.image.chain import prepared
 from tfshard.core.storage.local_listing import holds_at_least
-from tfshard.pipelines.observer import Observer
+from tfshard.pipelines.observer import Observer, showing_progress
 
 if TYPE_CHECKING:
     from tfshard.pipelines.runner import Runner
 
-_POLL_SECONDS = 0.2
 # From this size on, a source is enough work to be worth starting processes for.
 MANY_BYTES = 256_000_000
 
@@ -124,20 +122,9 @@ class Planner:
 
     @contextlib.contextmanager
     def _showing_progress(self) -> Iterator[None]:
-        ended = threading.Event()
-
-        def show() -> None:
-            while not ended.wait(_POLL_SECONDS):
-                self._observer.planning(dict(self._workers.progress))
-
-        thread = threading.Thread(target=show, daemon=True)
-        thread.start()
         try:
-            yield
+            with showing_progress(self._workers, self._observer):
+                yield
         except BaseException:
             self.close()
             raise
-        finally:
-            ended.set()
-            thread.join()
-            self._observer.end()

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from tfshard.core.base.errors import UsageError
 from tfshard.core.base.settings import settings_of
 from tfshard.core.dataset.options import ShardOptions
 from tfshard.core.index.flow import Summary
@@ -18,7 +19,7 @@ from tfshard.core.reading.collection import Collection
 from tfshard.core.reading.finding import dataset_at
 from tfshard.core.sources import registry
 from tfshard.core.sources.source import Contents, Index
-from tfshard.core.sources.tfrecords.merging import find_parts
+from tfshard.core.sources.tfrecords.merging import common_recipe, find_parts
 from tfshard.core.sources.tfrecords.source import Resharded
 from tfshard.pipelines.observer import Observer
 from tfshard.pipelines.writing import Written, output_of, write
@@ -33,9 +34,11 @@ def reshard(values: Mapping[str, Any], salvage: bool, observer: Observer) -> Wri
     output_of(recipe)
     paths = [each.target for each in recipe.sources if isinstance(each.target, str)]
     datasets = {path: dataset_at(path) for path in paths}
-    earlier = _common_recipe(list(datasets.values()))
+    earlier = common_recipe(list(datasets.values()))
     kept = {key: earlier[key] for key in ("compression", "level") if key in earlier}
     recipe = Recipe.of(kept | values)
+    if recipe.steps or recipe.pictures.given():
+        raise UsageError("reshard changes no pixel. For steps, use convert, which takes TFRecords too.")
     pool = bool(recipe.splits.split or recipe.splits.split_column or recipe.splits.like)
 
     replaced = {setting.name for setting in settings_of(ShardOptions)} | set(_SPLITTING if pool else ())
@@ -65,11 +68,3 @@ def _is_large(places: Sequence[Listing], datasets: Sequence[Collection]) -> bool
     size = sum(file.size for each in sample for file in each.files)
     size += sum(file.size for each in datasets for file in each.files)
     return size > planning.SMALL_SOURCE_BYTES or any(each.more for each in sample)
-
-
-def _common_recipe(datasets: Sequence[Collection | None]) -> dict[str, Any]:
-    """What all of the datasets were made with, which `preprocess` replays. Other people's records have none."""
-    recipes = [each.manifest.recipe if each and each.manifest else {} for each in datasets] or [{}]
-    return {
-        key: value for key, value in recipes[0].items() if all(each.get(key) == value for each in recipes)
-    }

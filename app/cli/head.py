@@ -99,7 +99,7 @@ def _payloads(collection: Collection, start: int, salvage: Salvage | None) -> It
             yield from map(Records([file]).payload, range(start, file.shard.records))
             start = max(0, start - file.shard.records)
             continue
-        for run in stream(file, salvage=salvage):
+        for run in map(file.completed, stream(file, salvage=salvage)):
             yield from map(run.payload, range(start, len(run)))
             start = max(0, start - len(run))
 

@@ -13,6 +13,12 @@ from tfshard.core.reading.parser_code import parser_code
 from tfshard.core.reading.survey import FeatureTally
 
 _LISTED_CLASSES = 20
+_ENCODINGS: dict[Any, str] = {
+    "tensor": "serialized tensor",
+    "zlib": "zlib array",
+    "raw": "array",
+    "numbers": "array",
+}
 _KINDS = {
     "Example": "tf.train.Example",
     "SequenceExample": "tf.train.SequenceExample",
@@ -34,7 +40,9 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.salvage:
         check_sizes(file for file in collection.files if file.index_path)
     salvage = (lambda fault: warn(str(fault))) if arguments.salvage else None
-    read = surveyed(collection, None if arguments.all else SAMPLE_BYTES, salvage)
+    read = surveyed(
+        collection, None if arguments.all else SAMPLE_BYTES, salvage, decode=not collection.is_dataset
+    )
     # A manifest knows every record, and more than their bytes can tell.
     described = describe(collection) if collection.manifest else read
     for line in read.notes:
@@ -60,6 +68,8 @@ def _result(collection: Collection, described: Description, read: Description) -
     for name, feature in described.features.items():
         tally = read.survey.tallies.get(name, FeatureTally())
         facts = {"present": tally.present / max(1, read.survey.examples)}
+        if feature.content == "image":
+            facts |= {"empty": tally.blank, "undecodable": tally.undecodable}
         features[name] = (
             feature.to_json() | facts | ({"formats": sorted(tally.formats)} if tally.formats else {})
         )
@@ -74,6 +84,7 @@ def _result(collection: Collection, described: Description, read: Description) -
         "label": described.label,
         "classes": described.classes.names,
         "class_ids": described.classes.ids,
+        "mask_classes": described.mask_classes.id_of,
         "notes": [*collection.notes, *read.notes],
     }
 
@@ -92,11 +103,13 @@ def _print(result: dict[str, Any], described: Description) -> None:
     say(f"read         {sampled if result['sampled'] else f'all {read}'}")
     if described.label:
         say(f"label        {described.label}")
-    if described.classes:
-        pairs = zip(described.classes.ids, described.classes.names, strict=True)
-        names = [name if name == str(number) else f"{number}={name}" for number, name in pairs]
-        more = ", ..." * (len(names) > _LISTED_CLASSES)
-        say(f"classes      {len(names):,}: {', '.join(names[:_LISTED_CLASSES])}{more}")
+    for title, classes in (("classes", described.classes), ("mask classes", described.mask_classes)):
+        names = [
+            name if name == str(number) else f"{number}={name}" for number, name in classes.name_of.items()
+        ]
+        if names:
+            more = ", ..." * (len(names) > _LISTED_CLASSES)
+            say(f"{title:<13}{len(names):,}: {', '.join(names[:_LISTED_CLASSES])}{more}")
     if described.features:
         rows = [("feature", "type", "shape", "present", "holds")]
         rows += [
@@ -112,7 +125,13 @@ def _row(name: str, feature: Feature, facts: dict[str, Any]) -> tuple[str, str, 
     shape = (
         "scalar" if feature.shape == () else "ragged" if None in feature.shape else f"[{feature.shape[0]}]"
     )
-    holds = [*facts.get("formats", ()), feature.content, feature.dtype, _dims(feature.dims or ())]
+    holds = [
+        *facts.get("formats", ()),
+        feature.content or _ENCODINGS.get(feature.encoding),
+        feature.logical_type,
+        feature.dtype,
+        _dims(feature.dims or ()),
+    ]
     share = facts["present"]
     # Rounding must not make "nearly always" look like "always".
     present = f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"

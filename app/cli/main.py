@@ -20,7 +20,7 @@ from tfshard.core.base import standard_streams, startup
 from tfshard.core.base.errors import TfshardError, UsageError, nearest
 
 COMMANDS = {
-    "convert": "Convert images, annotations, tables or text to a dataset of TFRecord shards.",
+    "convert": "Convert images, annotations, tables, text or TFRecords to a dataset of TFRecord shards.",
     "count": "Count the records of a dataset, or of any TFRecords.",
     "inspect": "Show the features of a dataset, or of any TFRecords.",
     "head": "Print records as JSON.",
@@ -28,6 +28,8 @@ COMMANDS = {
     "index": "Write a manifest for TFRecords from elsewhere, so that they count at once.",
     "report": "Write one HTML page that shows what a dataset holds.",
     "reshard": "Copy datasets or TFRecords into a new set of shards.",
+    "export": "Write a dataset, or any TFRecords, as image files, COCO, YOLO, Parquet, TFDS or ArrayRecord.",
+    "diff": "Say how two datasets differ, whatever their shards and their order.",
     "nightly": "Convert what has changed, and publish it as a new version.",
     "versions": "List the versions that nightly has published.",
     "rollback": "Make an earlier version the latest.",

@@ -7,10 +7,11 @@ from tfshard.cli.jobs import run_and_sum_up
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.run_options import RunOptions
 from tfshard.core.dataset.options import ShardOptions
+from tfshard.core.index.edits import EditOptions
 from tfshard.core.index.splits import SplitOptions
 from tfshard.pipelines.reshard import reshard
 
-_GROUPS = (ShardOptions, SplitOptions, RunOptions)
+_GROUPS = (ShardOptions, SplitOptions, EditOptions, RunOptions)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,14 +28,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="Keep the sound records of damaged files, and list the damage. Default: off.",
     )
+    parser.add_argument(
+        "--label", metavar="FEATURE", help="The feature that holds the label. Default: detected."
+    )
     parser.set_defaults(beam_options=())
     for group in _GROUPS:
-        add_settings(parser, group, without=["stratify"])
+        add_settings(parser, group)
 
 
 def run(arguments: argparse.Namespace) -> int:
     *sources, output = arguments.paths
     if not sources:
         raise UsageError("there is no output. Name the new folder after the records.")
-    values = given_settings(arguments, _GROUPS) | {"source": sources, "output": output}
+    values = given_settings(arguments, _GROUPS) | {
+        "source": sources,
+        "output": output,
+        "label": arguments.label,
+    }
     return run_and_sum_up(lambda observer: reshard(values, arguments.salvage, observer), arguments)

@@ -27,6 +27,7 @@ class Field:
     Attributes:
         sizes: The features that give its shape.
         default: Stands for a missing value, and pads a list.
+        warns: A missing value is reported when it is first met.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Field:
     role: Role
     sizes: tuple[str, ...]
     default: Any
+    warns: bool = False
 
     @property
     def is_picture(self) -> bool:
@@ -52,6 +54,8 @@ class Field:
     @property
     def dtype(self) -> str:
         """Of the numbers that it is decoded to."""
+        if self.role == "array" and self.feature.encoding:
+            return str(self.feature.dtype)
         return _DTYPES.get(self.feature.type) or self.feature.dtype or "uint8"
 
     @property
@@ -67,7 +71,12 @@ class Field:
     @property
     def is_fixed_array(self) -> bool:
         """Raw bytes that are decoded a batch at a time."""
-        return self.role == "array" and self.feature.type == "bytes" and None not in self.dims
+        return (
+            self.role == "array"
+            and self.feature.type == "bytes"
+            and None not in self.dims
+            and not self.feature.encoding
+        )
 
     @property
     def is_text(self) -> bool:
@@ -92,6 +101,8 @@ def fields_of(features: Mapping[str, Feature], decode: bool = True) -> list[Fiel
 def _role(name: str, feature: Feature, features: Mapping[str, Feature]) -> Role:
     if name == f"{OBJECT_PREFIX}mask" and feature.content == "mask":
         return "object masks"
+    if feature.encoding:
+        return "array"
     if feature.sequence or (feature.type == "bytes" and feature.shape != ()):
         return "value"
     if feature.content in ("image", "mask"):

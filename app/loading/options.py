@@ -67,6 +67,7 @@ class LoadArguments(TypedDict, total=False):
     decode: bool
     training: bool | None
     shuffle: bool
+    balance: bool
     shuffle_bytes: int | str
     seed: int | None
     repeat: bool
@@ -88,17 +89,19 @@ class LoadArguments(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class LoadOptions:
-    """`training=True` turns `shuffle` on. `training=False` turns off `shuffle`, `augment`, `python_map`,
-    `repeat`, `epochs`, `start_step` and `drop_remainder`, so that one set of options serves for validation too.
+    """`training=True` turns `shuffle` on. `training=False` turns off `shuffle`, `balance`, `augment`,
+    `python_map`, `repeat`, `epochs`, `start_step` and `drop_remainder`, so that one set of options serves for
+    validation too.
 
     Attributes:
         batch_size: Records in a batch, on this host. None gives single records.
         columns: The features to load; with `supervised`, the model's inputs.
         supervised: Yield `(inputs, label)` with no strings, in place of a dict.
         label: The feature that `supervised` takes for the label. False yields the inputs alone.
-        one_hot: Give a class label as a vector with one place for each of `classes`.
+        one_hot: Give a class label as a vector with one place for each of `classes`. See `num_classes`.
         image_size: Stretch images and masks to `(height, width)`, or to a square.
         decode: False leaves images, masks and raw arrays as the bytes that are stored.
+        balance: Draw the classes equally often, by repeating rare records and skipping common ones. It shuffles.
         shuffle_bytes: About how much memory the shuffle buffer takes.
         seed: Fixes the order and the augmentation. It is drawn afresh if not given.
         repeat: Go on for ever.
@@ -125,6 +128,7 @@ class LoadOptions:
     image_size: tuple[int, int] | None = None
     decode: bool = True
     shuffle: bool = False
+    balance: bool = False
     shuffle_bytes: int = 256_000_000
     seed: int = 0
     repeat: bool = False
@@ -157,6 +161,8 @@ class LoadOptions:
             given.setdefault("shuffle", True)
         elif training is not None:
             given = {name: value for name, value in given.items() if name not in _TRAINING_ONLY}
+        if given.get("balance") is True and not given.setdefault("shuffle", True):
+            raise UsageError("balance draws the records at random. Leave out shuffle=False.")
         given = {name: _PARSERS.get(name, _same)(name, value) for name, value in given.items()}
         if given.get("start_step") and "seed" not in given and any(map(given.get, _TRAINING_ONLY[:3])):
             raise UsageError("start_step continues a run, and needs the seed that the run had. Give seed=.")
@@ -182,6 +188,7 @@ _TRAINING_ONLY = (
     "shuffle",
     "augment",
     "python_map",
+    "balance",
     "workers",
     "repeat",
     "epochs",
@@ -204,7 +211,7 @@ def size_pair(value: Any, name: str = "image_size") -> tuple[int, int]:
 
 
 def _same(name: str, value: Any) -> Any:
-    if name in ("shuffle", "repeat", "cache") and not isinstance(value, bool):
+    if name in ("shuffle", "balance", "repeat", "cache") and not isinstance(value, bool):
         raise UsageError(f"{name} must be True or False, not {value!r}.")
     return value
 

@@ -39,12 +39,16 @@ class Order:
             "begin": tf.constant(begins[used]),
             "end": tf.constant(ends[used]),
         }
+        if any(file.partitions for file in files):
+            self._files["more"] = tf.constant([file.partition_payload for file in files])
         self._share = share
         self._numbered = numbered
         self._open = max(1, min(len(files), _OPEN_FILES))
         self._buffer_bytes = _BUFFER_BYTES[not any("://" in path for path in paths)]
         each = sum(count.raw_bytes for count in records.counts) // max(1, len(records)) + _HELD_BYTES
         self.buffer = max(1, min(len(share), shuffle_bytes // each))
+        # For a stream that chance may make a little longer than the share.
+        self.room = max(1, min(2 * len(share), shuffle_bytes // each))
         self._run = max(1, min(_RUN_BYTES // each, _RUN_RECORDS))
 
     def stable(self, skip: Any = 0) -> tf.data.Dataset:
@@ -57,6 +61,10 @@ class Order:
         return self._interleaved(files, 1, self._run)
 
     def shuffled(self, seed: int, epoch: tf.Tensor) -> tf.data.Dataset:
+        return shuffle(self.mixed(seed, epoch), self.buffer, seed, epoch)
+
+    def mixed(self, seed: int, epoch: tf.Tensor) -> tf.data.Dataset:
+        """Several files at a time, in a random order."""
         draws = tf.random.stateless_uniform(
             self._files["path"].shape, seed_of("files", seed, epoch), dtype=tf.float64
         )
@@ -64,7 +72,7 @@ class Order:
         files = {name: tf.gather(values, places) for name, values in self._files.items()}
         # A small buffer could not take long runs apart again.
         run = max(1, min(self._run, self.buffer // (4 * self._open)))
-        return shuffle(self._interleaved(files, self._open, run), self.buffer, seed, epoch)
+        return self._interleaved(files, self._open, run)
 
     def _interleaved(self, files: dict[str, tf.Tensor], at_once: int, run: int) -> tf.data.Dataset:
         runs = tf.data.Dataset.from_tensor_slices(files).interleave(
@@ -80,7 +88,7 @@ class Order:
             stop = tf.minimum(start + run, file["end"])
             whole = tf.equal(tf.size(payloads, tf.int64), stop - start)
             with tf.control_dependencies([tf.Assert(whole, [file["path"], "ends too early. Restore it."])]):
-                payloads = tf.identity(payloads)
+                payloads = payloads + file["more"] if "more" in file else tf.identity(payloads)
             return (tf.range(start, stop), payloads) if self._numbered else payloads
 
         records = tf.data.TFRecordDataset(file["path"], file["compression"], self._buffer_bytes)

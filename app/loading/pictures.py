@@ -25,6 +25,8 @@ def decoded(field: Field, record: Record) -> tf.Tensor:
         return _object_masks(field, value) if value.dtype == tf.string else value
     if field.is_picture and value.dtype != tf.string:
         return value
+    if field.feature.encoding:
+        return _foreign_array(field, record)
     dims = [*field.dims[:-1], field.channels if field.feature.content != "array" else field.dims[-1]]
     if field.feature.content in ("image", "mask"):
         read = lambda: _image(value, field.channels, field.dtype)  # noqa: E731
@@ -35,9 +37,16 @@ def decoded(field: Field, record: Record) -> tf.Tensor:
         return tf.ensure_shape(read(), dims)
     missing = tf.equal(value, b"") if value.dtype == tf.string else tf.equal(tf.size(value), 0)
     blank = [int(field.is_picture) if size is None else size for size in dims]
-    return tf.ensure_shape(
-        tf.cond(missing, lambda: tf.fill(blank, tf.cast(field.default, field.dtype)), read), dims
-    )
+
+    def filled() -> tf.Tensor:
+        value = tf.cast(field.default, field.dtype)
+        if field.warns:
+            # The raw op can stop after its first line, which `tf.print` cannot.
+            said = f"tfshard: an empty {field.name} is loaded as black. tfshard inspect counts such records."
+            value = tf.raw_ops.Print(input=value, data=[tf.constant("")], message=said, first_n=1)
+        return tf.fill(blank, value)
+
+    return tf.ensure_shape(tf.cond(missing, filled, read), dims)
 
 
 def cropped(field: Field, record: Record, window: tf.Tensor) -> Cropped:
@@ -125,6 +134,36 @@ def _object_masks(field: Field, encoded: tf.Tensor) -> tf.Tensor:
     height, width = field.dims[:2]
     masks = tf.cond(tf.size(encoded) > 0, read, lambda: tf.zeros([0, height or 1, width or 1], tf.uint8))
     return tf.ensure_shape(masks, [None, height, width])
+
+
+def _foreign_array(field: Field, record: Record) -> tf.Tensor:
+    value, encoding, dims = record[field.key], field.feature.encoding, list(field.dims)
+
+    def read() -> tf.Tensor:
+        if encoding == "tensor":
+            return tf.io.parse_tensor(value, field.dtype)
+        if encoding == "images":
+            return tf.map_fn(
+                lambda data: _image(data, dims[-1] or 3, field.dtype),
+                value,
+                fn_output_signature=tf.as_dtype(field.dtype),
+            )
+        if encoding == "numbers":
+            flat = tf.cast(value, field.dtype)
+        else:
+            parts = tf.io.decode_compressed(value, "ZLIB") if encoding == "zlib" else value
+            flat = from_raw(tf.strings.reduce_join(parts), field.dtype)
+        return tf.reshape(
+            flat, record[field.sizes[0]] if field.sizes else [-1 if n is None else n for n in dims]
+        )
+
+    def blank() -> tf.Tensor:
+        return tf.fill([size or 0 for size in dims], tf.cast(field.default, field.dtype))
+
+    single = value.dtype == tf.string and value.shape.rank == 0
+    return tf.ensure_shape(
+        tf.cond(tf.equal(value, b"") if single else tf.equal(tf.size(value), 0), blank, read), dims
+    )
 
 
 def _known_dims(field: Field, record: Record) -> list[int | None]:

@@ -1,6 +1,7 @@
 """`Split.load`. Each epoch is built afresh from the seed and its number, so any of them can be the first."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -10,6 +11,7 @@ from tfshard.core.base.run_options import usable_cores
 from tfshard.core.base.units import counted
 from tfshard.core.reading.access import Records
 from tfshard.core.reading.description import Description
+from tfshard.loading.balancing import Balance
 from tfshard.loading.batches import Batcher, with_last_halved
 from tfshard.loading.graphs import mapped, traced
 from tfshard.loading.options import LoadOptions
@@ -26,9 +28,12 @@ _FOR_EVER = 1 << 62
 _log = logging.getLogger("tfshard")
 
 
-def build(records: Records, described: Description, options: LoadOptions) -> tf.data.Dataset:
+def build(
+    records: Records, described: Description, options: LoadOptions, class_counts: Sequence[int] = ()
+) -> tf.data.Dataset:
+    """`class_counts` are needed only to balance."""
     share = _share(len(records), options)
-    epochs = _Epochs(records, share, described, options)
+    epochs = _Epochs(records, share, described, options, class_counts)
     steps = (
         tf.data.INFINITE_CARDINALITY
         if options.repeat
@@ -85,7 +90,14 @@ def _settings(options: LoadOptions, python: PythonMap | None) -> tf.data.Options
 
 
 class _Epochs:
-    def __init__(self, records: Records, share: Share, described: Description, options: LoadOptions) -> None:
+    def __init__(
+        self,
+        records: Records,
+        share: Share,
+        described: Description,
+        options: LoadOptions,
+        class_counts: Sequence[int],
+    ) -> None:
         plan = plan_of(described, options)
         self._share, self._options = share, options
         self._parser = Parser(plan.fields, not described.features, described.sampled, options.with_mask)
@@ -95,12 +107,18 @@ class _Epochs:
             for field in plan.fields.values()
         )
         self._count = len(share.records) if options.shuffle else share.used
-        self._order = Order(
-            records,
-            share.records[: self._count],
-            options.shuffle_bytes,
-            self._singly or options.with_id is True,
-        )
+        numbered = self._singly or options.with_id is True or options.balance
+        self._order = Order(records, share.records[: self._count], options.shuffle_bytes, numbered)
+        self._balance = None
+        if options.balance:
+            self._balance = Balance(described, class_counts, len(records), options.seed)
+            everything = Order(records, range(len(records)), options.shuffle_bytes, numbered)
+            # A host's own part of a small split may well lack a class, so there each draws from all of it.
+            if options.shard and everything.buffer == len(records):
+                self._order, self._count = everything, len(records)
+                self._balance = Balance(
+                    described, class_counts, len(records), options.seed + options.shard[0]
+                )
         self._cached = None
         if options.cache:
             self._cached = (
@@ -124,6 +142,11 @@ class _Epochs:
         options = self._options
         if not options.shuffle:
             return self._order.stable(skip) if self._cached is None else self._cached.skip(skip)
+        if self._balance:
+            cached, order = self._cached, self._order
+            given = (lambda key: order.mixed(options.seed, key)) if cached is None else (lambda key: cached)
+            buffer = order.room if cached is None else 2 * self._count
+            return self._balance.epoch(given, buffer, epoch).take(self._share.used).skip(skip)
         if self._cached is None:
             records = self._order.shuffled(options.seed, epoch)
         else:
@@ -131,13 +154,16 @@ class _Epochs:
         records = records.take(self._share.used) if self._share.used < self._count else records
         return records.skip(skip) if options.start_step else records
 
+    def _id(self, number: tf.Tensor) -> tf.Tensor:
+        return self._balance.number(number) if self._balance else number
+
     def _decoded(self, records: tf.data.Dataset) -> tf.data.Dataset:
         return mapped(records, lambda number, payload: (number, self._context.decoded(payload)))
 
     def _one_by_one(self, records: tf.data.Dataset, epoch: tf.Tensor) -> tf.data.Dataset:
         def finished(number: tf.Tensor, given: Any) -> Any:
             record = given if isinstance(given, dict) else self._context.parsed(given)
-            return self._batcher.chosen(number, self._context.finished(number, record, epoch))
+            return self._batcher.chosen(self._id(number), self._context.finished(number, record, epoch))
 
         if self.python:
             records = self.python.applied(self._decoded(records) if self._cached is None else records, epoch)
@@ -147,7 +173,9 @@ class _Epochs:
     def _batch_by_batch(self, records: tf.data.Dataset) -> tf.data.Dataset:
         def finished(*given: tf.Tensor) -> Any:
             batcher = self._batcher
-            return batcher.element(batcher.padded(batcher.chosen(given[0], self._parser.batch(given[-1]))))
+            return batcher.element(
+                batcher.padded(batcher.chosen(self._id(given[0]), self._parser.batch(given[-1])))
+            )
 
         if self._options.batch_size is None:
             return mapped(records.batch(_PARSED_AT_ONCE), finished).unbatch()

@@ -49,6 +49,17 @@ def needs_classes(described: Description, options: LoadOptions) -> bool:
     return options.one_hot or described.label in OBJECT_LABELS or label.shape != () or label.type == "bytes"
 
 
+def label_field(described: Description) -> Field:
+    """For balancing, which needs one class for each record."""
+    label = described.label or ""
+    if not described.classes or described.features[label].shape != () or described.features[label].sequence:
+        raise UsageError(
+            "balance needs one class for each record. Weigh the classes with class_weights() instead."
+        )
+    (field,) = fields_of({label: replace(described.features[label], optional=True)})
+    return replace(field, default=b"" if field.is_text else -1)
+
+
 def plan_of(described: Description, options: LoadOptions) -> Plan:
     features = described.features or {RECORD: Feature("bytes")}
     if described.sampled and described.features:
@@ -65,6 +76,8 @@ def plan_of(described: Description, options: LoadOptions) -> Plan:
         return key_of[name]
 
     defaults = {key(name): value for name, value in options.defaults.items()}
+    if not options.with_mask:
+        known = {name: replace(field, warns=field.role == "image") for name, field in known.items()}
     if described.label in key_of and known[key(described.label)].role == "value":
         missing = {"int64": -1, "float": float("nan"), "bytes": b""}
         defaults.setdefault(key(described.label), missing[features[described.label].type])

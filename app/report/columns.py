@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from tfshard.core.base.features import Feature, Features
 from tfshard.core.base.units import size_text
-from tfshard.core.reading.parsing import ARROW_TYPES, column_form
+from tfshard.core.reading.parsing import column_form
+from tfshard.core.records.decoder import ARROW_TYPES
 from tfshard.report.markup import Content, shortened, tag
 from tfshard.report.widgets import bar, chart, more, percent, quiet, table
 

@@ -3,11 +3,19 @@
 from collections import Counter
 from collections.abc import Mapping
 
+import numpy as np
+
+from tfshard.core.base.errors import Rejected
 from tfshard.core.base.units import counted, size_text
+from tfshard.core.index.classes import Classes
+from tfshard.core.index.edits import VOID
+from tfshard.core.media.image.masks import read_mask
+from tfshard.core.media.image.options import PictureOptions
+from tfshard.core.reading.pictures import PictureLayout
 from tfshard.core.reading.pixels import image_header, size_features
 from tfshard.report.columns import Column
 from tfshard.report.markup import Content, tag
-from tfshard.report.sample import Sample
+from tfshard.report.sample import Sample, spread
 from tfshard.report.stored import picture_features
 from tfshard.report.widgets import bar, chart, css_colour, more, percent, quiet, table
 
@@ -15,6 +23,8 @@ _MOST_SHARDS = 200
 _MOST_CLASSES = 1000
 _OPEN_CLASSES = 20
 _COMMON_SIZES = 8
+_MOST_MASKS = 100
+_MOST_MASK_CLASSES = 200
 
 
 def splits_section(sample: Sample) -> Content:
@@ -81,6 +91,40 @@ def classes_section(sample: Sample) -> Content:
         quiet(f"{'Objects' if 'object' in label else 'Records'} by {label}, in all of the data."),
         table(header, rows[:_OPEN_CLASSES], numbers),
         rest if len(rows) > _OPEN_CLASSES else None,
+    ]
+
+
+def masks_section(columns: Mapping[str, Column], classes: Classes) -> Content:
+    """The share of the pixels that each value has, in the colour that the gallery draws it in."""
+    names = PictureLayout.of({name: column.feature for name, column in columns.items()}).class_masks
+    pixels: Counter[int] = Counter()
+    images: Counter[int] = Counter()
+    files = spread(columns[names[0]].values, _MOST_MASKS) if names else []
+    for file in files:
+        try:
+            values = np.atleast_3d(read_mask(file.as_py(), PictureOptions()))[..., :3].astype(np.int64)
+        except Rejected:
+            continue
+        found, counts = np.unique(values @ 256 ** np.arange(values.shape[2]), return_counts=True)
+        pixels.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
+        images.update(found.tolist())
+    if not pixels:
+        return None
+    unnamed = {VOID: "(ignored)"} if classes else {}
+    rows = [
+        (
+            tag("span.cell", classes.name_of.get(value) or unnamed.get(value, "(no name)")),
+            str(value),
+            images[value],
+            percent(pixels[value] / pixels.total()),
+            bar(pixels[value] / max(pixels.values()), css_colour(value)),
+        )
+        for value in sorted({*pixels, *classes.ids}, key=lambda value: (-pixels[value], value))
+    ]
+    return [
+        quiet(f"From {counted(len(files), 'mask')} in {names[0]}."),
+        table(("class", "value", "masks", "pixels", ""), rows[:_MOST_MASK_CLASSES], (1, 2, 3)),
+        more(len(rows) - _MOST_MASK_CLASSES, "more value"),
     ]
 
 

@@ -12,7 +12,7 @@ from tfshard.core.reading.collection import Collection
 from tfshard.core.reading.parser_code import parser_code
 from tfshard.core.reading.survey import tables_of
 from tfshard.report.columns import bytes_section, columns_of, features_section
-from tfshard.report.counts import classes_section, sizes_section, splits_section
+from tfshard.report.counts import classes_section, masks_section, sizes_section, splits_section
 from tfshard.report.gallery import records_section
 from tfshard.report.making import recipe_section, rejects_tables, repairs_table
 from tfshard.report.markup import Content, tag
@@ -32,7 +32,9 @@ def report_page(
     described = sample.described
     manifest = collection.manifest if collection.is_dataset else None
     run = read_run(collection.root) if manifest else {}
-    viewer = Viewer(described.features, described.classes, manifest.recipe if manifest else {})
+    viewer = Viewer(
+        described.features, described.classes, manifest.recipe if manifest else {}, described.mask_classes
+    )
     sections: dict[str, Content] = {
         "Records": records_section(sample, viewer, shown) if sample.records and shown else None,
         "Splits": splits_section(sample),
@@ -62,8 +64,8 @@ def _figures(collection: Collection, sample: Sample, manifest: Manifest | None) 
         "shards": f"{len(collection.files):,}",
         "features": f"{len(sample.described.features):,}",
     }
-    if sample.described.classes:
-        figures["classes"] = f"{len(sample.described.classes):,}"
+    if classes := sample.described.classes or sample.described.mask_classes:
+        figures["classes"] = f"{len(classes):,}"
     if manifest:
         figures |= {
             "repairs": f"{sum(manifest.repairs.values()):,}",
@@ -83,7 +85,9 @@ def _measured(sample: Sample) -> dict[str, Content]:
     whole = records == sample.records
     basis = quiet(f"From {'all' if whole else 'a sample of'} {counted(records, 'record')}.")
     sizes, total = sizes_section(columns), sum(len(run.bytes) for run in runs)
+    masks = masks_section(columns, sample.described.mask_classes)
     return {
+        "Mask classes": masks,
         "Image sizes": [basis, sizes] if sizes else None,
         "Features": [basis, features_section(list(columns.values()), records)],
         "Bytes by feature": [basis, bytes_section(list(columns.values()), records, total)],

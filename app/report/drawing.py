@@ -57,6 +57,13 @@ def _shapes(scene: Scene, marks: list[Mark]) -> Iterator[Html]:
         # A path, because a rect with its corners reversed is not drawn, and such a box must be seen.
         outline = f"M{left:.4f} {top:.4f}H{right:.4f}V{bottom:.4f}H{left:.4f}Z"
         yield tag("path.box" + ".crowd" * crowd, tag("title", text), d=outline, stroke=css_colour(number))
+    for corners, number in scene.outlines[:_MOST_SHAPES]:
+        path = "M" + "L".join(f"{x:.3f} {y:.3f}" for x, y in corners.tolist()) + "Z"
+        yield tag("path.outline", d=path, stroke=css_colour(number))
+    for left, top, right, bottom in scene.tiles[:_MOST_SHAPES]:
+        yield tag(
+            "path.tile", d=f"M{left:.4f} {top:.4f}H{right:.4f}V{bottom:.4f}H{left:.4f}Z", stroke="#ffffff"
+        )
     for ring in scene.rings[:_MOST_SHAPES]:
         x, y, across, down = (f"{value:.4f}" for value in ring)
         yield tag("ellipse.disc", cx=x, cy=y, rx=across, ry=down)

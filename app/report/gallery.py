@@ -52,6 +52,12 @@ def record_figure(record: Record, name: str, viewer: Viewer, label: str | None, 
     title = ", ".join(map(viewer.class_name, listed(record.get(label or ""))[:_LISTED_VALUES]))
     if not isinstance(scene, str):
         facts.append("{} \N{MULTIPLICATION SIGN} {}".format(*scene.size))
+        facts += tile_facts(record)
+        if viewer.mask_classes and scene.regions is not None and not title:
+            values = (np.unique(scene.regions) - 1).tolist()
+            title = ", ".join(
+                viewer.mask_classes.name_of[each] for each in values if each in viewer.mask_classes.name_of
+            )
         facts += ["no circle found"] * (listed(record.get(f"{stem}/circle/found")) == [0])
         if f"{stem}/object/bbox/xmin" in viewer.features or "objects/bbox" in viewer.features:
             title = ""
@@ -67,6 +73,11 @@ def record_figure(record: Record, name: str, viewer: Viewer, label: str | None, 
         tag("span", shortened(posixpath.basename(file), 60), title=shortened(file, 300)) if file else None,
         tag("small", " · ".join(filter(None, facts))),
     )
+
+
+def tile_facts(record: Record) -> list[str]:
+    left, top = record.get("image/tile/x"), record.get("image/tile/y")
+    return [] if left is None else [f"tile at {left}, {top}"]
 
 
 def rows_table(records: Sequence[Record], splits: Sequence[str] = ()) -> Content:

@@ -83,7 +83,8 @@ def _tried(recipe: Recipe, began: float) -> Preview:
     opening = time.perf_counter() - began
     if source.info.encoded:
         raise UsageError(
-            "TFRecords are copied as they are, so there is nothing to preview. See them with tfshard report."
+            "with no step or edit, TFRecords are copied as they are, so there is nothing to preview. "
+            "See them with tfshard report."
         )
     for _ in range(_MOST_RESTARTS):
         try:

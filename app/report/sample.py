@@ -107,7 +107,7 @@ def _allowances(collection: Collection, budget: int) -> dict[str, int]:
 def _some_runs(file: RecordFile, allowed: int) -> Iterator[Framed]:
     """Blocks from all over a shard. A file without blocks can only be sampled from its start."""
     if file.index_path is None:
-        for run in stream(file, run_bytes=_RUN_BYTES):
+        for run in map(file.completed, stream(file, run_bytes=_RUN_BYTES)):
             yield run
             if (allowed := allowed - len(run.bytes)) < 0:
                 return
@@ -159,7 +159,9 @@ def _read_whole(
 
     def runs() -> Iterator[Framed]:
         stride = 1
-        for number, run in enumerate(stream(file, salvage=salvage, run_bytes=_RUN_BYTES)):
+        for number, run in enumerate(
+            map(file.completed, stream(file, salvage=salvage, run_bytes=_RUN_BYTES))
+        ):
             yield run
             if allowed is not None and number % stride == 0:
                 kept.append(run)

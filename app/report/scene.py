@@ -8,6 +8,7 @@ from PIL import Image
 
 from tfshard.core.media.image.colour import as_levels
 from tfshard.core.media.image.geometry import Pixels
+from tfshard.core.media.image.opencv import opencv
 from tfshard.core.media.image.picture import Picture
 
 SIDE = 480
@@ -37,6 +38,8 @@ class Scene:
     Attributes:
         size: The width and height before it was made small.
         regions: As large as `image`: 0, or 1 more than the number that picks the pixel's colour.
+        outlines: The polygons around each object's mask, with the number that picks their colour.
+        tiles: Where it is to be cut.
     """
 
     image: Image.Image
@@ -45,6 +48,8 @@ class Scene:
     points: list[tuple[float, float]] = field(default_factory=list)
     rings: list[Ring] = field(default_factory=list)
     regions: Pixels | None = None
+    outlines: list[tuple[Pixels, int]] = field(default_factory=list)
+    tiles: list[tuple[float, ...]] = field(default_factory=list)
 
     @classmethod
     def of_pixels(cls, pixels: Pixels, size: tuple[int, int] | None = None) -> "Scene":
@@ -69,6 +74,14 @@ class Scene:
         if self.regions is None:
             self.regions = np.zeros(values.shape, np.int64)
         self.regions[values != 0] = (values[values != 0] if number is None else abs(number)) + 1
+        if number is not None:
+            cv2, sides = opencv(), values.shape[::-1]
+            found = cv2.findContours((values != 0).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[
+                0
+            ]
+            self.outlines += [
+                ((cv2.approxPolyDP(each, 0.7, True)[:, 0] + 0.5) / sides, number) for each in found
+            ]
 
 
 def scene_of_picture(picture: Picture) -> Scene:

@@ -15,16 +15,17 @@ from tfshard.core.media.image.picture import Picture
 from tfshard.core.reading.values import RecordValues
 from tfshard.core.records.batch import Batch, Record, Ref
 from tfshard.core.steps.class_step import ClassStep
+from tfshard.core.steps.image.tile import Tile
 from tfshard.core.steps.registry import STEPS
 from tfshard.core.steps.step import Step
 from tfshard.report.drawing import drawing_switch, figure
-from tfshard.report.gallery import record_figure, rows_table
+from tfshard.report.gallery import record_figure, rows_table, tile_facts
 from tfshard.report.markup import Content, Html, tag
 from tfshard.report.sample import spread
 from tfshard.report.scene import scene_of_picture
 from tfshard.report.stored import Viewer, picture_features
 from tfshard.report.trial import batches_of, part_of
-from tfshard.report.widgets import quiet, table
+from tfshard.report.widgets import more, quiet, table
 
 _INPUTS = 6
 # Of the records that a step makes of one input.
@@ -35,6 +36,7 @@ _MOST_RECORDS = 3
 class _Stage:
     title: str
     batch: Batch
+    step: Step | None = None
 
 
 def stages_section(source: OpenSource, recipe: Recipe, chain: Sequence[Step], refs: Sequence[Ref]) -> Content:
@@ -73,7 +75,7 @@ def _stages(batch: Batch, chain: Sequence[Step]) -> tuple[list[_Stage], Batch]:
         batch = applied(step, batch)
         if step.name in STEPS or isinstance(step, ClassStep):
             settings = step.to_json()
-            stages.append(_Stage(f"{step.name} {settings.get('function') or ''}".strip(), batch))
+            stages.append(_Stage(f"{step.name} {settings.get('function') or ''}".strip(), batch, step))
     return stages, batch
 
 
@@ -96,18 +98,22 @@ def _pictures(stage: _Stage, later: _Stage | None) -> Content:
     if not len(stage.batch):
         return _gone(stage.batch)
     following = later.batch.records()[:1] if later and later.title == "crop-circle" else []
-    return [
-        _figure(record, value, following[0].get(key) if following and at == 0 else None)
+    tile = later.step if later and isinstance(later.step, Tile) else None
+    figures = [
+        _figure(record, value, following[0].get(key) if following and at == 0 else None, tile)
         for at, record in enumerate(stage.batch.records()[:_MOST_RECORDS])
         for key, value in record.items()
         if isinstance(value, Picture)
     ]
+    return [figures, more(len(stage.batch) - _MOST_RECORDS, "more record")]
 
 
-def _figure(record: Record, picture: Picture, cropped: Picture | None) -> Html:
-    """A disc is drawn on the picture in which it was found."""
+def _figure(record: Record, picture: Picture, cropped: Picture | None, tile: Tile | None) -> Html:
+    """A disc is drawn on the picture in which it was found, and tiles on the one that they are cut from."""
     try:
-        scene = scene_of_picture(picture)
+        scene, (width, height) = scene_of_picture(picture), picture.size
+        for left, top, across, down in tile.frames(picture.size) if tile else ():
+            scene.tiles.append((left / width, top / height, (left + across) / width, (top + down) / height))
     except Rejected as why:
         return figure(str(why))
     facts = [f"{picture.width} \N{MULTIPLICATION SIGN} {picture.height}"]
@@ -117,6 +123,7 @@ def _figure(record: Record, picture: Picture, cropped: Picture | None) -> Html:
         scene.add_circle(*(cropped.findings[f"circle/{part}"] for part in ("x", "y", "radius")))
     elif cropped:
         facts.append("no circle found")
+    facts += tile_facts(record)
     name = str(record.get("image/filename", "")).rpartition("/")[2]
     return figure(scene, tag("span", name), tag("small", " · ".join(facts)))
 
@@ -128,7 +135,10 @@ def _stored_pictures(batch: Batch, refs: Sequence[Ref], source: OpenSource, reci
     features = encoded.tally.features or {}
     written = Classes().with_ids(dict(names_in(storable(batch).data, source.info.label)))
     classes = written.with_ids(source.info.classes.name_of)
-    viewer, values = Viewer(features, classes, recipe.to_json()), RecordValues(features)
+    viewer, values = (
+        Viewer(features, classes, recipe.to_json(), source.info.mask_classes),
+        RecordValues(features),
+    )
     payloads = [encoded.records.payload(at) for at in range(min(len(encoded.records), _MOST_RECORDS))]
     return [
         record_figure(values(payload), name, viewer, source.info.label, size_text(len(payload)))

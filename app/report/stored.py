@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,7 @@ class Viewer:
     features: Features
     classes: Classes
     recipe: Mapping[str, Any]
+    mask_classes: Classes = field(default_factory=Classes)
 
     def class_name(self, value: Any) -> str:
         ids = self.classes.ids
@@ -115,7 +116,7 @@ class Viewer:
             for at, data in enumerate(listed(record.get(name))):
                 own = scene.marks[at].number if "/object/" in name and at < len(scene.marks) else None
                 try:
-                    scene.add_mask(np.asarray(_opened(data)), own)
+                    scene.add_mask(np.asarray(opened(data)), own)
                 except _UNDECODABLE:
                     continue
 
@@ -138,7 +139,7 @@ class Viewer:
         return [Ring(*centre, *(corner - centre))]
 
 
-def _opened(data: bytes) -> Image.Image:
+def opened(data: bytes) -> Image.Image:
     """Only the formats that TensorFlow decodes."""
     kind = image_format(data)
     if kind is None:
@@ -148,7 +149,7 @@ def _opened(data: bytes) -> Image.Image:
 
 def _decoded(data: bytes) -> Scene:
     """An EXIF orientation is ignored, as TensorFlow ignores it."""
-    image = _opened(data)
+    image = opened(data)
     size = image.size
     image.draft(None, (SIDE, SIDE))
     deep = image.mode.startswith("I")

@@ -9,11 +9,10 @@ import numpy as np
 
 from tfshard.core.dataset.rejects import reject_row
 from tfshard.core.dataset.tally import RejectRow
-from tfshard.core.jobs.conversion import applied, storable
+from tfshard.core.jobs.conversion import applied, records_of, storable
 from tfshard.core.jobs.planning import OpenSource
 from tfshard.core.records.batch import Batch, Ref, Reject
 from tfshard.core.records.blocks import BLOCK_BYTES, Codec
-from tfshard.core.records.encoder import encode
 from tfshard.core.records.framing import Framed
 from tfshard.core.steps.step import Step
 from tfshard.report.places import Places
@@ -113,7 +112,7 @@ def try_out(source: OpenSource, chain: Sequence[Step], places: Places, codec: Co
                 for step in chain:
                     part = applied(step, part)
                 part = storable(part)
-                made.append(encode(part.data))
+                made.append(records_of(part)[0])
                 made_bytes += len(made[-1].bytes)
                 if sum(len(each.bytes) for each in made) >= BLOCK_BYTES:
                     store()

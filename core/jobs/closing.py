@@ -7,6 +7,7 @@ from tfshard.core.dataset.labels import OBJECT_LABEL, TEXT_BESIDE, Labelling
 from tfshard.core.index.classes import Classes
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.sources.source import SourceInfo
+from tfshard.core.sources.tfrecords.opening import StoreRecords
 from tfshard.core.steps.declared_classes import DeclaredClasses
 from tfshard.core.steps.image.chain import OpenPictures, StorePictures, label_feature
 from tfshard.core.steps.image.step import PictureStep
@@ -17,8 +18,8 @@ def labelling_of(info: SourceInfo, recipe: Recipe) -> Labelling:
     names = recipe.source.classes
     stepped = not all(isinstance(step, PictureStep) for step in recipe.steps)
     # What a decoder gives is as little known as what a step does.
-    stepped = stepped or (info.decoded and not info.label)
-    if names:
+    stepped = stepped or (info.decoded and not info.label) or info.named_in_records
+    if names and (info.label or not info.masks):
         if not (info.label or stepped):
             raise UsageError("--classes names the classes of a label, and the source has none. Give --label.")
         first = int(info.label == OBJECT_LABEL)
@@ -34,13 +35,14 @@ def labelling_of(info: SourceInfo, recipe: Recipe) -> Labelling:
 def closing_steps(own: Sequence[Step], info: SourceInfo, recipe: Recipe) -> tuple[Step, ...]:
     """All that follows the recipe's steps. `own` are the steps with which this kind of source ends."""
     steps = list(own)
-    rows = not any(isinstance(step, StorePictures) for step in steps)
+    rows = not any(isinstance(step, StorePictures | StoreRecords) for step in steps)
     if rows and recipe.steps:
         options = recipe.pictures
         steps[:0] = OpenPictures(options, expected=bool(options.given())), StorePictures(options)
     labelling = labelling_of(info, recipe)
     if (label := labelling.label) and (declared := labelling.declared):
-        text = label if rows and info.label else TEXT_BESIDE.get(label, label)
+        text = TEXT_BESIDE.get(label, label)
+        text = label if info.label and (text not in info.columns if info.unit == "record" else rows) else text
         steps = [step for step in steps if step.name != "number-labels"]
         steps.append(DeclaredClasses(label, text, declared.names, declared.ids[0]))
     return tuple(steps)

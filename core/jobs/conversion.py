@@ -4,10 +4,11 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from tfshard.core.base.errors import DataError
 from tfshard.core.base.features import Features
@@ -17,10 +18,12 @@ from tfshard.core.dataset.labels import count_labels, names_in, one_name_each
 from tfshard.core.dataset.plan import Plan
 from tfshard.core.dataset.rejects import reject_row
 from tfshard.core.dataset.tally import Tally
+from tfshard.core.index.classes import Classes
 from tfshard.core.jobs.planning import OpenSource
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.records.batch import Assignment, Batch, Ref
 from tfshard.core.records.encoder import encode, features_of
+from tfshard.core.records.framing import Framed
 from tfshard.core.records.from_dicts import to_arrow
 from tfshard.core.records.storable import to_storable
 from tfshard.core.sources.source import Reader
@@ -69,17 +72,19 @@ class Encoding:
     """Attributes:
     unit: What the numbers in rejects count.
     label: The feature whose values are counted by class.
-        named: The names beside the label's ids are collected too.
+    named: The names beside the label's ids are collected too.
+    classes: Give the ids to count under, where the label is stored as text.
     """
 
     unit: str = "line"
     label: str | None = None
     ledger: bool = False
     named: bool = False
+    classes: Classes = field(default_factory=Classes)
 
     def __call__(self, batch: Batch, refs: Sequence[Ref]) -> Encoded:
         batch = storable(batch)
-        records = encode(batch.data)
+        records, features = records_of(batch)
         owners = batch.owners
         splits = Assignment(batch.inputs.splits.names, batch.inputs.splits.codes[owners])
         kept = np.flatnonzero(np.bincount(owners))
@@ -94,8 +99,8 @@ class Encoding:
             rejects=[reject_row(reject, refs[reject.ref], self.unit) for reject in rejects],
             repairs=batch.repairs,
             warnings=set(batch.warnings),
-            labels=count_labels(batch.data, self.label, splits),
-            features=_features(batch) if len(records) else None,
+            labels=count_labels(batch.data, self.label, splits, self.classes),
+            features=features if len(records) else None,
         )
         if self.named:
             # A clash within one batch stops the job now rather than at its end.
@@ -136,20 +141,23 @@ class Accounted:
             yield replace(batch, ids=np.repeat(account["id"], len(batch.records)))
 
 
-def _features(batch: Batch) -> Features:
+def records_of(batch: Batch) -> tuple[Framed, Features]:
+    """Of a batch that is storable."""
+    if (originals := batch.originals) is None:
+        return encode(batch.data), _features(batch.data, batch)
+    columns = originals.new_columns(batch.data)
+    return originals.around(columns, batch.owners), originals.features_with(_features(columns, batch))
+
+
+def _features(table: pa.Table, batch: Batch) -> Features:
     """What was found in the values, with what was declared of them."""
-    features = features_of(batch.data)
+    features = features_of(table)
     for name in features.keys() & batch.declared.keys():
         found, declared = features[name], batch.declared[name]
         if declared.type == found.type:
-            features[name] = replace(
-                found,
-                # Lists of objects stay lists of any length, even where every record happens to have two.
-                shape=(None,) if declared.shape == (None,) else found.shape,
-                content=declared.content or found.content,
-                dtype=declared.dtype,
-                dims=declared.dims,
-            )
+            # Lists of objects stay lists of any length, even where every record happens to have two.
+            shape = (None,) if declared.shape == (None,) else found.shape
+            features[name] = replace(found.meaning(declared), shape=shape)
     return features
 
 

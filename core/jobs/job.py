@@ -1,4 +1,4 @@
-"""A job as plain values: convert, reshard and nightly differ only in the one that they make."""
+"""A job as plain values: convert, reshard, nightly and export differ only in the one that they make."""
 
 import functools
 import importlib.metadata
@@ -48,6 +48,7 @@ class Job:
     name: The command that made it.
     planned: What was planned here, or how a cluster's workers are to plan it.
     steps: The user's.
+    claim: None for an export, which writes no dataset.
     verify: Read each shard back before the commit.
     then: Runs on a worker after the commit, perhaps twice. It gets None if there was nothing to write.
     """
@@ -56,7 +57,7 @@ class Job:
     planned: Planned | Callable[[Callable[[Any], Summary[Any]]], Planned]
     steps: Sequence[Step]
     context: JobContext
-    claim: Claim
+    claim: Claim | None
     verify: bool = False
     then: Callable[[Manifest | None], None] | None = None
 
@@ -96,7 +97,9 @@ def branch_of(
         identity,
         segment_count(size) if info.shuffle_records else 0,
         closing_steps(contents.closing_steps, info, recipe),
-        Encoding(info.unit, labelling.label, ledger, labelling.from_records),
+        Encoding(
+            info.unit, labelling.label, ledger, labelling.from_records, labelling.declared or info.classes
+        ),
     )
 
 
@@ -114,7 +117,8 @@ def plan_of(index: Index, contents: Summary[Contents], recipe: Recipe) -> Planne
 def outline_of(info: SourceInfo, recipe: Recipe, run: Mapping[str, Any] | None = None) -> Outline:
     divided = recipe.splits.split or recipe.splits.folds
     return Outline(
-        recipe=recipe.to_json(),
+        recipe=_after(info.made_with, recipe.to_json()),
+        mask_classes=info.mask_classes,
         classes=info.classes,
         open_classes=info.open_classes,
         label=info.label,
@@ -130,6 +134,12 @@ def outline_of(info: SourceInfo, recipe: Recipe, run: Mapping[str, Any] | None =
         }
         | {"libraries": library_versions(), **(run or {})},
     )
+
+
+def _after(earlier: Mapping[str, Any], recipe: dict[str, Any]) -> dict[str, Any]:
+    """With the steps that the records had been through before, so that `preprocess` replays them all."""
+    steps = [*earlier.get("steps", ()), *recipe.get("steps", ())]
+    return {**earlier, **recipe} | ({"steps": steps} if steps else {})
 
 
 @functools.cache

@@ -17,11 +17,13 @@ from tfshard.core.jobs.closing import closing_steps
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.records.batch import Ref
 from tfshard.core.sources import python, registry
+from tfshard.core.sources.editing import edited
 from tfshard.core.sources.options import NO_FILES
 from tfshard.core.sources.source import Contents, Index, Reader, Source, SourceInfo
 from tfshard.core.steps.image.chain import prepared
 from tfshard.core.steps.image.step import PictureStep
 from tfshard.core.steps.step import Step
+from tfshard.core.steps.where import Where
 from tfshard.core.storage.reader_cache import close_cursors
 
 T = TypeVar("T")
@@ -49,6 +51,8 @@ class Survey:
     def of(cls, recipe: Recipe, workers: Workers, *, on_cluster: bool = False) -> "Survey":
         settings = replace(recipe, sources=python.held(recipe.sources)).for_source()
         registry.check_format(settings.source.format)
+        if settings.edits.where:
+            Where.of(settings.edits.where)
         places = [registry.place_of(location, settings) for location in settings.sources]
         listed = None
         if on_cluster and all(place.value is None or place.value is NO_FILES for place in places):
@@ -69,9 +73,8 @@ class Survey:
                 listed = replace(listed, sample=listed.sample.map(lambda each: _confirmed(each, source)))
         try:
             index = source.index(listed, hints)
-            return index, index.contents.map(
-                partial(_with_remarks, sources=source.settings.sources), listed.sample
-            )
+            contents = index.contents.map(partial(edited, settings=source.settings))
+            return index, contents.map(partial(_with_remarks, sources=source.settings.sources), listed.sample)
         finally:
             close_cursors()
 

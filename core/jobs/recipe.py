@@ -12,6 +12,7 @@ from tfshard.core.base.run_options import RunOptions
 from tfshard.core.base.settings import Settings, settings_of
 from tfshard.core.dataset.options import ShardOptions
 from tfshard.core.index.classes import Classes
+from tfshard.core.index.edits import EditOptions
 from tfshard.core.index.listing import Location
 from tfshard.core.index.splits import SPLIT_NAME, SplitOptions
 from tfshard.core.media.image.options import PictureOptions
@@ -49,6 +50,7 @@ class Recipe:
     pictures: PictureOptions = field(default_factory=PictureOptions)
     detection: DetectionOptions = field(default_factory=DetectionOptions)
     splits: SplitOptions = field(default_factory=SplitOptions)
+    edits: EditOptions = field(default_factory=EditOptions)
     sharding: ShardOptions = field(default_factory=ShardOptions)
     run: RunOptions = field(default_factory=RunOptions)
     known_classes: Classes = field(default_factory=Classes)
@@ -98,7 +100,7 @@ class Recipe:
     def for_source(self) -> SourceSettings:
         own = self.anchored()
         written = tuple(filter(None, (own.output, own.run.temp_dir)))
-        groups = own.source, own.tables, own.images, own.pictures, own.detection, own.splits
+        groups = own.source, own.tables, own.images, own.pictures, own.detection, own.splits, own.edits
         job = written, self.output, own.sharding.compression, own.run.workers
         return SourceSettings(own.sources, *groups, own.steps, own.known_classes, *job)
 

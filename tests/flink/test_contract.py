@@ -16,7 +16,10 @@ USUAL = ("images", "csv")
 @pytest.mark.parametrize("format", FORMATS if os.environ.get("EVERY_FORMAT") else USUAL)
 def test_workers_that_plan_give_the_local_bytes(format, flink, tmp_path, monkeypatch):
     example = EXAMPLES[format]
-    source, options = example.source(tmp_path / "in"), {"folds": 2, "shuffle": True, **example.grouping}
+    source, options = (
+        example.source(tmp_path / "in"),
+        {"folds": 2, "shuffle": True, **example.grouping, **example.options},
+    )
     tfshard.convert(source, tmp_path / "local", **options)
     monkeypatch.setattr(planning, "SMALL_SOURCE_BYTES", -1)
     tfshard.convert(source, tmp_path / "cluster", beam_options=flink.options, **options)

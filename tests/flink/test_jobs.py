@@ -98,3 +98,15 @@ def test_the_example_of_a_users_pipeline_writes_what_it_does_locally(flink, samp
         assert cluster == local
     assert manifest_of("cluster")["records"] == 120
     assert Path("cluster-rejects.txt").read_text() == f"{samples}/photos/circle/torn.jpg: not an image\n"
+
+
+def test_other_peoples_records_are_edited_and_exported_as_on_this_machine(cli, flink, samples):
+    done(cli("convert", "shapes", "first", "--shards", 3))
+    Path("first/manifest.json").unlink()
+    shutil.rmtree("first/_meta")
+    edits = ["--drop-classes", "circle", "--where", '"image/width" > 0', "--tile", 200]
+    for folder, beam in ("local", []), ("cluster", ["--", *flink.options]):
+        done(cli("convert", "first", f"{folder}/data", *edits, *beam))
+        done(cli("export", "local/data", f"{folder}/coco", "--to", "coco", *beam))
+    assert dataset_bytes("cluster/data") == dataset_bytes("local/data")
+    assert contents("cluster/coco") == contents("local/coco")

@@ -16,6 +16,7 @@ from tfshard.core import storage
 from tfshard.core.base.hashing import hash_text
 from tfshard.core.dataset import ledger
 from tfshard.core.dataset.chunks import Encoded
+from tfshard.core.dataset.labels import count_labels
 from tfshard.core.dataset.manifest import REJECTS, Shard
 from tfshard.core.dataset.pieces import PIECE_BYTES, Piece, shard_piece
 from tfshard.core.dataset.rejects import read_rejects
@@ -24,7 +25,6 @@ from tfshard.core.index.classes import Classes
 from tfshard.core.jobs.versions.changes import Changes, is_among
 from tfshard.core.jobs.versions.version import Version
 from tfshard.core.reading.parsing import to_arrow
-from tfshard.core.reading.recounting import recount
 from tfshard.core.records.batch import Assignment, Ref
 from tfshard.core.records.blocks import Codec
 
@@ -118,7 +118,7 @@ class KeptReader:
 
         tally = Tally(len(kept))
         if self.label and len(gone):
-            lost = recount(to_arrow(records.take(gone)), self.label, self.classes, splits(len(gone)))
+            lost = count_labels(to_arrow(records.take(gone)), self.label, splits(len(gone)), self.classes)
             tally.labels = {
                 split: Counter({n: -count for n, count in each.items()}) for split, each in lost.items()
             }

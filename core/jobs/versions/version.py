@@ -11,6 +11,7 @@ from tfshard.core.dataset import ledger
 from tfshard.core.dataset.manifest import ACCOUNTS, Manifest, read_manifest
 from tfshard.core.dataset.run_statistics import read_run
 from tfshard.core.index.classes import Classes
+from tfshard.core.sources.editing import unedited_classes
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,12 @@ class Version:
         """As the source numbered them, before any step or --classes."""
         id_of = self.run.get("source_classes")
         return self.manifest.classes if id_of is None else Classes.from_ids(id_of)
+
+    @property
+    def known_classes(self) -> Classes:
+        """Those whose ids the source must give again."""
+        unedited = unedited_classes(self.noted.get("resolved", {}))
+        return self.source_classes if unedited is None else unedited
 
     @property
     def class_names(self) -> set[tuple[int, str]]:

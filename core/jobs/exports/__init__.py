@@ -1,0 +1,1 @@
+"""`tfshard export`: any TFRecords as files that other tools read. Each format has a module of its name."""
