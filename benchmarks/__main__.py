@@ -14,7 +14,7 @@ BENCHMARKS = (
     *("tables.clicks", "tables.text", "tables.jsonl", "tables.parquet", "tables.large", "tables_deflate.libraries"),
     *("cores.serial", "cores.two_workers", "disk.peaks"),
     *("reading.counting", "reading.random_access", "reading_load.loading"),
-    *("resharding.reshard", "resharding.nightly", "resharding.resume"),
+    *("resharding.reshard", "resharding.nightly", "resharding.resume", "editing.clicks"),
     *("detection_coco.planning", "detection_preview.estimates", "python_sources.generator"),
     *("bounds.growing", "bounds.columns", "scale.memory"),
     *("cluster_scale.lone_steps", "cluster_workers.from_disk", "cluster_workers.from_buckets"),

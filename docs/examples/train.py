@@ -26,7 +26,7 @@ def train(path: str, epochs: int = 12) -> dict[str, list[float]]:
             keras.layers.Rescaling(1 / 127.5, offset=-1),
             keras.layers.Conv2D(16, 3, activation="relu"),
             keras.layers.GlobalMaxPooling2D(),
-            keras.layers.Dense(len(data.classes), activation="softmax"),
+            keras.layers.Dense(data.num_classes(), activation="softmax"),
         ]
     )
     model.compile(keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy", metrics=["accuracy"])
