@@ -5,9 +5,9 @@ Each record becomes a hash of its values, and the hashes of both sides are group
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -20,10 +20,11 @@ from tfshard.core.index.local_flow import start_on, value_of
 from tfshard.core.index.workers import Workers
 from tfshard.core.reading.collection import Collection, RecordFile
 from tfshard.core.reading.description import Description, describe, likely_raw_bytes, surveyed
-from tfshard.core.reading.parsing import column_form, payloads, to_arrow
+from tfshard.core.reading.parsing import column_form, payloads, table_with, to_arrow
 from tfshard.core.reading.portions import Run, numbered_runs
 from tfshard.core.records.batch import Assignment
-from tfshard.core.records.encoder import hash_rows
+from tfshard.core.records.decoder import Hashed, hash_records
+from tfshard.core.records.encoder import encode, hash_rows
 from tfshard.core.records.storable import storable_table
 
 OUTCOMES = ("same", "changed", "moved", "only_first", "only_second")
@@ -142,16 +143,14 @@ class Comparison:
         side, split, file = self.sources[at]
         described = self.descriptions[side]
         for run in numbered_runs(file, part, parts):
-            table, count = self.columns(run), len(run.records)
+            content, features, table = self._hashes(run, {self.key, described.label} - {None})
+            count = len(run.records)
             totals = Totals(Counter({(side, split): count}))
-            content, key = np.zeros(count, np.uint64), None
-            for name in table.column_names:
-                kind, sequence = column_form(table[name].type)
-                hashes = _hashes(table.select([name]).rename_columns([f"{name}\0{kind}"]), sequence)
-                content += hashes
-                key = hashes if name == self.key else key
-                totals.values[side, name] = int(hashes.sum())
-                totals.types.add((side, name, f"{kind}{' steps' * sequence}"))
+            for name, (kind, total) in features.items():
+                totals.values[side, name] = total
+                totals.types.add((side, name, kind))
+            keyed = self.key in features and self.key in table.column_names
+            key = hash_rows(storable_table(table.select([self.key]))) if keyed else None
             one = Assignment((split,), np.zeros(count, np.int32))
             for number, times in (
                 count_labels(table, described.label, one, described.classes).get(split, {}).items()
@@ -162,6 +161,26 @@ class Comparison:
             report("records read", count)
             rows = {HASH: salted(keys, "diff", 0), "content": content, "file": np.full(count, at, np.int32)}
             yield pa.table(rows | {"record": np.arange(run.first, run.first + count)}), totals
+
+    def _hashes(self, run: Run, names: Set[Any]) -> tuple[Hashes, dict[str, tuple[str, int]], pa.Table]:
+        """Those of the records, each feature's type and sum of hashes, and at least the columns `names`."""
+        count, plain = len(run.records), all(each.kind != "other" for each in self.descriptions)
+        if plain and (found := hash_records(run.records, names | self.ignored)):
+            table, ignored = table_with(found.columns, count), self.ignored & found.features.keys()
+            content = found.records - sum((_of_feature(table, name) for name in ignored), np.uint64(0))
+            return (
+                content,
+                {name: each for name, each in found.features.items() if name not in ignored},
+                table,
+            )
+        table, content = self.columns(run), np.zeros(count, np.uint64)
+        features = dict[str, tuple[str, int]]()
+        for name in table.column_names:
+            kind, sequence = column_form(table[name].type)
+            hashes = _of_feature(table, name)
+            content += hashes
+            features[name] = f"{kind}{' steps' * sequence}", int(hashes.sum())
+        return content, features, table
 
     def _matched(self, rows: pa.Table) -> Iterator[Totals]:
         """Pairs the records of the two sides: equal ones in one split first, then in any, then by their key."""
@@ -193,8 +212,11 @@ def _described(collection: Collection) -> Description:
     return surveyed(collection, None) if found.classes_sampled else found
 
 
-def _hashes(column: pa.Table, sequence: bool) -> Hashes:
-    return hash_rows(storable_table(column) if sequence else column)
+def _of_feature(table: pa.Table, name: str) -> Hashes:
+    column, (kind, sequence) = table.select([name]), column_form(table[name].type)
+    if sequence:
+        return hash_rows(storable_table(column.rename_columns([f"{name}\0{kind}"])))
+    return cast(Hashed, hash_records(encode(column))).records
 
 
 def _paired(rows: Any, keys: list[Any], sides: Any) -> tuple[Any, Any, Any]:

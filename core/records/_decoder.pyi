@@ -3,11 +3,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-def decode(data: Any, offsets: NDArray[np.int64], names: list[bytes] | None) -> list[tuple[Any, ...]] | None:
+def decode(
+    data: Any, offsets: NDArray[np.int64], names: list[bytes] | None, hashes: NDArray[np.uint64] | None
+) -> list[tuple[Any, ...]] | None:
     """The features of these names, or all, that some record has; None unless the records are plain Examples.
 
-    Each is its name, its type, its validity bits, how many rows lack it, and the bytes of three arrays: the
-    offsets of its lists, those of its byte strings, and its values.
+    Each is its name, its type, the sum of its hashes, and its content: its validity bits, how many rows lack it,
+    and the bytes of three arrays, which are the offsets of its lists, those of its byte strings, and its values.
+
+    With `hashes`, a hash of every feature is added to its record's. The other features then come too, with None
+    for their content.
     """
 
 def splice(

@@ -10,6 +10,9 @@ from libc.string cimport memcmp, memcpy
 
 import numpy as np
 
+cdef extern from "mixing.h" nogil:
+    uint64_t absorb(uint64_t, const uint8_t *, int64_t)
+
 cdef extern from "crc32c.h" nogil:
     void crc_set_up()
     uint32_t crc_masked(const uint8_t *, size_t)
@@ -48,6 +51,10 @@ cdef struct Column:
     int kind
     int64_t last_row
     int64_t count
+    int32_t follower            # the position of the column that last came after it
+    bint wanted
+    uint64_t salt
+    uint64_t total              # of its hashes
     int64_t *lengths            # of each row's list, plus one; 0 where the row has none
     Buffer values
     Buffer strings              # where each byte string ends
@@ -56,8 +63,9 @@ cdef struct Table:
     Column *columns
     int32_t *slots              # a column's position plus one, by the hash of its name
     int width
-    bint fixed
+    bint fixed                  # no more columns are wanted
     int64_t rows
+    uint64_t *hashes            # of each row, or NULL
 
 
 cdef inline bint take_varint(Span *span, uint64_t *value) noexcept nogil:
@@ -91,7 +99,18 @@ cdef inline int take_field(Span *span, Span *body) noexcept nogil:
 cdef inline bint take_entry(Span *features, Entry *entry) noexcept nogil:
     cdef Span body, field
     cdef int number
-    entry.whole.at = features.at
+    cdef const uint8_t *at = features.at
+    cdef int64_t rest
+    entry.whole.at = at
+    # Most entries are under 128 bytes, with the key first and one list: each length is one byte.
+    if features.end - at >= 8 and at[0] == 10 and at[1] < 128 and at[2] == 10 and at[1] <= features.end - at - 2:
+        rest = at[1] - at[3] - 6
+        entry.key = Span(at + 4, at + 4 + at[3] * (rest >= 0))
+        at = entry.key.end
+        if rest >= 0 and at[0] == 18 and at[1] == rest + 2 and at[3] == rest and at[2] in (10, 18, 26):
+            entry.kind, entry.values = at[2] >> 3, Span(at + 4, at + 4 + rest)
+            features.at = entry.whole.end = entry.values.end
+            return True
     if take_field(features, &body) != 1:
         return False
     entry.whole.end = features.at
@@ -111,8 +130,15 @@ cdef inline bint take_entry(Span *features, Entry *entry) noexcept nogil:
 
 
 cdef inline bint same(Span one, Span other) noexcept nogil:
-    cdef int64_t size = one.end - one.at
-    return size == other.end - other.at and (size == 0 or memcmp(one.at, other.at, size) == 0)
+    cdef int64_t i, size = one.end - one.at
+    if size != other.end - other.at:
+        return False
+    if size > 8:
+        return memcmp(one.at, other.at, size) == 0
+    for i in range(size):
+        if one.at[i] != other.at[i]:
+            return False
+    return True
 
 
 cdef inline bint reserve(Buffer *buffer, int64_t more) noexcept nogil:
@@ -149,27 +175,36 @@ cdef bint add_column(Table *table, int32_t *slot, Span name) noexcept nogil:
     if table.width == MOST_COLUMNS:
         return False
     cdef Column *column = &table.columns[table.width]
-    column.name, column.last_row = name, -1
-    column.lengths = <int64_t *>calloc(table.rows + 1, 8)
+    column.name, column.last_row, column.wanted = name, -1, not table.fixed
+    column.salt = absorb(0, name.at, name.end - name.at)
     table.width += 1
     slot[0] = table.width
-    return column.lengths != NULL
+    if column.wanted:
+        column.lengths = <int64_t *>calloc(table.rows + 1, 8)
+    return column.lengths != NULL or not column.wanted
+
+
+cdef inline bint take_values(Span *values, int kind, Span *body) noexcept nogil:
+    """Numbers are packed into fields with a length, or have a field each."""
+    cdef uint64_t number
+    if values.at[0] == 8 | VARINT and kind == INT64:
+        body.at = values.at = values.at + 1
+        if not take_varint(values, &number):
+            return False
+        body.end = values.at
+    elif values.at[0] == 8 | FIXED32 and kind == FLOAT and values.end - values.at >= 5:
+        body.at = values.at + 1
+        body.end = values.at = values.at + 5
+    elif take_field(values, body) != 1:
+        return False
+    return kind != FLOAT or (body.end - body.at) % 4 == 0
 
 
 cdef inline bint add_values(Column *column, Span values) noexcept nogil:
-    """Numbers are packed into fields with a length, or have a field each."""
     cdef Span body
     cdef uint64_t number
     while values.at < values.end:
-        if values.at[0] == 8 | VARINT and column.kind == INT64:
-            body.at = values.at = values.at + 1
-            if not take_varint(&values, &number):
-                return False
-            body.end = values.at
-        elif values.at[0] == 8 | FIXED32 and column.kind == FLOAT and values.end - values.at >= 5:
-            body.at = values.at + 1
-            body.end = values.at = values.at + 5
-        elif take_field(&values, &body) != 1:
+        if not take_values(&values, column.kind, &body):
             return False
         if column.kind == INT64:
             while body.at < body.end:
@@ -179,8 +214,6 @@ cdef inline bint add_values(Column *column, Span values) noexcept nogil:
         elif not append(&column.values, body.at, body.end - body.at):
             return False
         elif column.kind == FLOAT:
-            if (body.end - body.at) % 4:
-                return False
             column.count += (body.end - body.at) // 4
         elif append(&column.strings, &column.values.size, 8):
             column.count += 1
@@ -189,10 +222,35 @@ cdef inline bint add_values(Column *column, Span values) noexcept nogil:
     return True
 
 
+cdef inline bint add_hash(Column *column, Span values, uint64_t *of_row) noexcept nogil:
+    cdef Span body
+    cdef uint64_t number, state = column.salt + column.kind
+    while values.at < values.end:
+        if not take_values(&values, column.kind, &body):
+            return False
+        if column.kind == BYTES:
+            state = absorb(state, body.at, body.end - body.at)
+            continue
+        while body.at < body.end:
+            if column.kind == FLOAT:
+                state = absorb(state, body.at, 4)
+                body.at += 4
+            elif take_varint(&body, &number):
+                state = absorb(state, <const uint8_t *>&number, 8)
+            else:
+                return False
+    column.total += state
+    of_row[0] += state
+    return True
+
+
 cdef bint add_record(Table *table, Span record, int64_t row) noexcept nogil:
     cdef Span features
     cdef Entry entry
+    cdef int32_t first = 0
     cdef int32_t *slot
+    # Records mostly have their features in one order, which saves looking each up.
+    cdef int32_t *likely = &first
     cdef Column *column
     cdef int64_t before
     while record.at < record.end:
@@ -201,18 +259,24 @@ cdef bint add_record(Table *table, Span record, int64_t row) noexcept nogil:
         while features.at < features.end:
             if not take_entry(&features, &entry):
                 return False
-            slot = slot_of(table, entry.key)
-            if not slot[0]:
-                if table.fixed:
+            if not (table.width and same(table.columns[likely[0]].name, entry.key)):
+                slot = slot_of(table, entry.key)
+                if not slot[0] and table.fixed and table.hashes == NULL:
                     continue
-                if not add_column(table, slot, entry.key):
+                if not (slot[0] or add_column(table, slot, entry.key)):
                     return False
-            column = &table.columns[slot[0] - 1]
+                likely[0] = slot[0] - 1
+            column = &table.columns[likely[0]]
+            likely = &column.follower
             if column.last_row == row or (entry.kind and column.kind and entry.kind != column.kind):
                 return False
             column.last_row = row
-            if entry.kind:
-                column.kind, before = entry.kind, column.count
+            if not entry.kind:
+                continue
+            column.kind, before = entry.kind, column.count
+            if table.hashes != NULL and not add_hash(column, entry.values, &table.hashes[row]):
+                return False
+            if column.wanted:
                 if not add_values(column, entry.values):
                     return False
                 column.lengths[row] = column.count - before + 1
@@ -258,14 +322,22 @@ cdef tuple described(Column *column, int64_t rows):
             ends[row + 1] = ends[row] + column.lengths[row] - present
             bits[row >> 3] |= present << (row & 7)
             missing -= present
+    return valid, missing, lists, copied(column.strings, 8), copied(column.values, 0)
+
+
+cdef tuple summary(Column *column, int64_t rows):
     name = column.name.at[: column.name.end - column.name.at]
     kind = (None, "bytes", "float", "int64")[column.kind]
-    return name, kind, valid, missing, lists, copied(column.strings, 8), copied(column.values, 0)
+    return name, kind, column.total, described(column, rows) if column.wanted else None
 
 
-def decode(const uint8_t[::1] data, const int64_t[::1] offsets, list names):
+def decode(const uint8_t[::1] data, const int64_t[::1] offsets, list names, uint64_t[::1] hashes):
     check_offsets(data, offsets)
-    cdef Table table = Table(NULL, NULL, 0, names is not None, offsets.shape[0] - 1)
+    cdef Table table = Table(NULL, NULL, 0, False, offsets.shape[0] - 1, NULL)
+    if hashes is not None:
+        if hashes.shape[0] != table.rows:
+            raise ValueError("there must be a hash for each record")
+        table.hashes = &hashes[0]
     cdef int64_t row
     cdef int32_t *slot
     cdef int c
@@ -279,6 +351,7 @@ def decode(const uint8_t[::1] data, const int64_t[::1] offsets, list names):
             slot = slot_of(&table, span_of(name))
             if not (slot[0] or add_column(&table, slot, span_of(name))):
                 return None
+        table.fixed = names is not None
         with nogil:
             for row in range(table.rows):
                 usual = add_record(&table, payload(data, offsets, row), row)
@@ -286,7 +359,7 @@ def decode(const uint8_t[::1] data, const int64_t[::1] offsets, list names):
                     break
         if not usual:
             return None
-        return [described(&table.columns[c], table.rows) for c in range(table.width) if table.columns[c].last_row >= 0]
+        return [summary(&table.columns[c], table.rows) for c in range(table.width) if table.columns[c].last_row >= 0]
     finally:
         for c in range(table.width):
             free(table.columns[c].lengths)

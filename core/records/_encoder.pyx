@@ -11,6 +11,9 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
+cdef extern from "mixing.h" nogil:
+    uint64_t absorb(uint64_t, const uint8_t *, int64_t)
+
 cdef extern from "crc32c.h" nogil:
     void crc_set_up()
     uint32_t crc_masked(const uint8_t *, size_t)
@@ -340,27 +343,6 @@ def encode(list described, int64_t rows):
     finally:
         free(columns)
     return data[: ends[rows]], offsets
-
-
-cdef inline uint64_t mix(uint64_t value) noexcept nogil:
-    value = (value ^ value >> 30) * 0xBF58476D1CE4E5B9ULL
-    value = (value ^ value >> 27) * 0x94D049BB133111EBULL
-    return value ^ value >> 31
-
-
-cdef inline uint64_t absorb(uint64_t state, const uint8_t *data, int64_t size) noexcept nogil:
-    cdef uint64_t word
-    state += <uint64_t>(size + 1) * 0x9E3779B97F4A7C15ULL
-    while size >= 8:
-        memcpy(&word, data, 8)
-        state = mix(state ^ word)
-        data += 8
-        size -= 8
-    word = 0
-    while size:
-        size -= 1
-        word = word << 8 | data[size]
-    return mix(state ^ word)
 
 
 def add_hashes(object buffers, uint64_t salt, uint64_t[::1] hashes):

@@ -37,7 +37,8 @@ def box_warnings(table: ImageTable, image: str, labels: Collection[str]) -> list
         return []
     columns, flags = found
     return [
-        f"{', '.join(columns)} may hold boxes, and was only stored. To read boxes, give {shlex.join(flags)}."
+        f"what may be boxes in {', '.join(columns)} was stored as plain values. "
+        f"To read boxes, give {shlex.join(flags)}."
     ]
 
 

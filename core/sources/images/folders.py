@@ -24,7 +24,7 @@ from tfshard.core.sources.images.mask_classes import LARGEST_LIST, LIST_NAMES
 from tfshard.core.sources.images.mask_layout import MaskLayout, folder_of
 from tfshard.core.sources.images.mask_names import holds_inputs
 from tfshard.core.sources.images.trees import Tree, TreeFiles, counts_of, images_in, left_out, or_claimed
-from tfshard.core.sources.images.voc_lists import lines_of_lists
+from tfshard.core.sources.images.voc_lists import is_list, lines_of_lists
 from tfshard.core.sources.item_source import Findings
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.strays import stray_warnings
@@ -161,9 +161,10 @@ def _items(files: TreeFiles, layouts: dict[Tree, _Layout]) -> Iterator[masks.Unp
     if layout and layout.masks.has_masks:
         unselected = set(mask_layout.pictures_of(files)[len(files.images) :])
         beside += unselected
-        counts = (
-            counts_of([file for file in files.others if file not in unselected]) if unselected else counts
-        )
+        used = unselected | {
+            file for file in files.others if is_list(file) or LIST_NAMES.fullmatch(file.name)
+        }
+        counts = counts_of([file for file in files.others if file not in used]) if used else counts
         scope, lines = str(tree), [] if tree.split else list(lines_of_lists(files.others))
     counts = Counts.sum([counts])
     counts.add_each("extra", (file.name for file in extras))

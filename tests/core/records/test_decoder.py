@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from tests.foreign import example
 from tests.golden.sources import field, with_checksum
 from tfshard.core.reading.parsing import to_arrow
-from tfshard.core.records.decoder import decode, splice
+from tfshard.core.records.decoder import decode, hash_records, splice
 from tfshard.core.records.framing import Framed
 
 NAMES = ("", "a", "ab", "b", "image/é", "z" * 200)
@@ -76,6 +76,25 @@ def test_numbers_that_are_not_packed_are_read():
     records = framed([field(1, b"".join(field(1, field(1, k) + field(2, v)) for k, v in entries))])
     assert check_against_protobuf(records)
     assert to_arrow(records).to_pylist() == [{"f": [1.5, 1.5], "i": [5, 6, 7]}]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_records_have_one_hash_exactly_if_they_have_the_same_values(seed):
+    chance = random.Random(seed)
+    payloads = [example(some_record(chance)) for _ in range(40)]
+    values = [by_protobuf(each) for each in payloads]
+    # Examples that are joined make one, with the features in that order.
+    kinds = {name: [np.int64, np.float32, object][NAMES.index(name) % 3] for name in NAMES}
+    backwards = [
+        b"".join(example({name: np.array(each[name], kinds[name])}) for name in sorted(each, reverse=True))
+        for each in values
+    ]
+    found, values = hash_records(framed(payloads + backwards)), values * 2
+    assert len(
+        set(zip(found.records.tolist(), map(repr, map(sorted, map(dict.items, values))), strict=True))
+    ) == len(set(found.records.tolist()))
+    assert found.records[:40].tolist() == found.records[40:].tolist()
+    assert sum(total for _, total in found.features.values()) % 2**64 == int(found.records.sum())
 
 
 def test_a_feature_that_comes_twice_has_its_last_value():
