@@ -32,7 +32,7 @@ UNKNOWN_COLOUR = "the mask has a colour of no class"
 _VOC_VOID = 0xE0E0C0
 _GREY = 0x010101
 _COLOUR_LINES = (
-    re.compile(r"(?P<name>.+?):(?P<r>\d+),(?P<g>\d+),(?P<b>\d+)(:[^:]*){0,2}"),
+    re.compile(r"(?P<name>.+?):\s*(?P<r>\d+),\s*(?P<g>\d+),\s*(?P<b>\d+)\s*(:[^:]*){0,2}"),
     re.compile(r"(?P<r>\d+)\s+(?P<g>\d+)\s+(?P<b>\d+)\s+(?P<name>.+)"),
     re.compile(r"(?P<name>.+?)\s*,\s*(?P<r>\d+)\s*,\s*(?P<g>\d+)\s*,\s*(?P<b>\d+)"),
 )
@@ -64,6 +64,9 @@ class MaskClasses:
         lines = [line for line in lines_of(data) if not line.startswith("#") and line != "__ignore__"]
         if pairs := _colours_in(lines):
             return cls.coloured(pairs)
+        if any(map(_COLOUR_LINES[0].fullmatch, lines)):
+            odd = next((line for line in lines if not _colours_in([line])), lines[-1])
+            raise UsageError(f'{path} has the line "{odd}" among lines such as "leaf:200,40,90::".')
         if not path.lower().endswith(".csv"):
             return cls(parse_label_map("\n".join(lines).encode(), path).classes())
         rows = [[cell.strip() for cell in row] for row in csv.reader(lines[1:])]

@@ -13,6 +13,7 @@ from PIL import Image
 import tfshard
 from tests.pictures import decoded, encoded, noise, run, save
 from tfshard import DataError, Resize
+from tfshard.core.sources.images.mask_classes import MaskClasses
 
 MASK = "image/segmentation/class/encoded"
 PHOTO = encoded(noise(0, 4, 6), "JPEG")
@@ -206,3 +207,10 @@ def test_real_rasters_load_as_tifffile_reads_them(shared_data, tmp_path, name):
     path = shared_data / "rasters" / name
     loaded = next(iter(tfshard.convert(path, tmp_path / "out")["train"].load()))["image"]
     assert np.array_equal(loaded, np.atleast_3d(tifffile.imread(path)), equal_nan=True)
+
+
+def test_a_list_of_colours_may_have_spaces_and_one_with_an_odd_line_names_no_class():
+    read = MaskClasses.read(b"background: 0, 0, 0::\nleaf:200, 40, 90::\n", "labelmap.txt")
+    assert (read.classes.names, read.colours) == (("background", "leaf"), {0: 0, 0xC8285A: 1})
+    with pytest.raises(tfshard.UsageError, match='has the line "Total,40,90"'):
+        MaskClasses.read(b"background:0,0,0::\nTotal,40,90\n", "labelmap.txt")
