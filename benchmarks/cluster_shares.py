@@ -58,6 +58,8 @@ def shares(name: str, options: list[str]) -> list[Cell]:
         log, given = Path(os.environ[timed_dofns.LOG]), SOURCES[name](folder)
         log.write_text("")
         with (
+            # Some of these sources are small enough for the launcher to plan.
+            mock.patch("tfshard.core.jobs.planning.SMALL_SOURCE_BYTES", -1),
             mock.patch.object(flows, "_Each", timed_dofns.Each),
             mock.patch.object(planning, "_Read", timed_dofns.Read),
         ):
