@@ -175,7 +175,7 @@ def examples(chance):
 
     from tests.core.records.test_decoder import NAMES, check_against_protobuf, framed, some_record
     from tests.foreign import example
-    from tfshard.core.records.decoder import splice
+    from tfshard.core.records.decoder import hash_records, splice
     from tfshard.core.records.framing import Framed
 
     sound = example(some_record(chance), chance.choice([None, None, {"steps": [[1]]}]))
@@ -183,8 +183,23 @@ def examples(chance):
     records = Framed(exact(records.bytes), records.offsets)
     check_against_protobuf(records)
     new = framed([example(some_record(chance))] * 2)
+    hash_records(records, NAMES[:1])
     if made := splice(records, np.arange(2), new, NAMES[:-1], NAMES[-1:]):
         assert len(Framed.parse(made.bytes)) == 2
+
+
+def dictionaries(chance):
+    import numpy as np
+
+    from tests.core.records.test_dictionary import check_counts_and_ids
+    from tfshard.core.records._dictionary import merge
+    from tfshard.core.records._framing import frame
+
+    check_counts_and_ids(chance)
+    with contextlib.suppress(ValueError):
+        merge(damaged(chance, b"\x05\x03abc\x81\x01\x0a0123456789" * 3))
+    with contextlib.suppress(ValueError):
+        frame(exact(bytes(9)), np.array([0, *chance.choices(range(-1, 12), k=2)]))
 
 
 def blocks(chance):
@@ -277,7 +292,7 @@ def fuzz(folder, seconds, seed):
         sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])
     chance, cases = random.Random(seed), Counter()
-    for target in (rows, objects, buffers, examples, blocks, jpegs, resampling):
+    for target in (rows, objects, buffers, examples, dictionaries, blocks, jpegs, resampling):
         end = time.process_time() + seconds / 5
         while time.process_time() < end:
             target(chance)

@@ -1,7 +1,8 @@
 """The errors that users see. Each message names the place, the cause and the way out."""
 
 import difflib
-from collections.abc import Iterable
+import re
+from collections.abc import Container, Iterable
 
 
 class TfshardError(Exception):
@@ -59,3 +60,18 @@ def nearest(word: str, known: Iterable[str]) -> str:
     """A sentence to append to a not-found message, or nothing when no known word is close."""
     close = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean {close[0]}?" if close else ""
+
+
+def without_advice(text: str, refused: Container[str]) -> str:
+    """Less the later sentences that name a refused flag. Shared code cannot know which ones a source takes."""
+    first, *others = re.split(r"(?<=\.) (?=[A-Z-])", text)
+    return " ".join(
+        [
+            first,
+            *(
+                each
+                for each in others
+                if not any(flag in refused for flag in re.findall(r"--[a-z][\w-]*", each))
+            ),
+        ]
+    )

@@ -29,6 +29,7 @@ class Feature:
         encoding: How the values of another tool's feature stand for one array of `dtype` and `dims`: as its
             `numbers`, as `raw` or `zlib` bytes, as a serialized `tensor`, or as encoded `images`.
         logical_type: What its integers were in the source. Dates are in days, and times in microseconds.
+        vocabulary_size: Its integers are ids below this number, which is the size of an embedding for them.
     """
 
     type: FeatureType
@@ -40,6 +41,7 @@ class Feature:
     sequence: bool = False
     encoding: Encoding | None = None
     logical_type: LogicalType | None = None
+    vocabulary_size: int | None = None
 
     def to_json(self) -> dict[str, Any]:
         extras = {
@@ -50,6 +52,7 @@ class Feature:
             "sequence": self.sequence or None,
             "encoding": self.encoding,
             "logical_type": self.logical_type,
+            "vocabulary_size": self.vocabulary_size,
         }
         return {"type": self.type, "shape": list(self.shape)} | {
             k: v for k, v in extras.items() if v is not None
@@ -68,6 +71,7 @@ class Feature:
             data.get("sequence", False),
             data.get("encoding"),
             data.get("logical_type"),
+            data.get("vocabulary_size"),
         )
 
     def meaning(self, other: "Feature") -> "Feature":
@@ -116,4 +120,5 @@ def _merge(name: str, first: Feature, second: Feature) -> Feature:
         dims=merge_dims(first.dims, second.dims),
         encoding=first.encoding if (first.encoding, first.dtype) == (second.encoding, second.dtype) else None,
         logical_type=first.logical_type if first.logical_type == second.logical_type else None,
+        vocabulary_size=first.vocabulary_size if first.vocabulary_size == second.vocabulary_size else None,
     )

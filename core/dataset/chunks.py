@@ -25,11 +25,12 @@ _MOST_HELD_BYTES = 8_000_000
 
 
 class RefChunk(NamedTuple):
-    """A chunk as a source cuts it."""
+    """A chunk as a source cuts it. `context` names what other chunks have decided about its records."""
 
     number: int
     last: bool
     refs: Sequence[Ref]
+    context: str = ""
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Chunk:
     def of(cls, cut: RefChunk, branch: int, identity: str | None, segments: int) -> "Chunk":
         """`identity` hashes all that shapes the records besides the refs; None if nothing may be reused."""
         names = [(ref.key, ref.part, ref.fingerprint, ref.file) for ref in cut.refs]
-        name = identity and digest(identity, branch, segments, names)
+        name = identity and digest(identity, branch, segments, names, *filter(None, [cut.context]))
         return cls(branch, cut.number, cut.last, name, cut.refs, segments)
 
     @functools.cached_property

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tfshard.core import storage
-from tfshard.core.base.errors import DataError
+from tfshard.core.base.errors import DataError, without_advice
 from tfshard.core.base.hashing import digest
 from tfshard.core.base.units import counted
 from tfshard.core.dataset import ledger, rejects
@@ -30,6 +30,7 @@ from tfshard.core.dataset.pieces import Span
 from tfshard.core.dataset.schema import schema_text
 from tfshard.core.dataset.staging import Staged
 from tfshard.core.dataset.tally import Tally
+from tfshard.core.dataset.tokens import has_tokens
 from tfshard.core.index.classes import Classes
 from tfshard.core.index.label_map import LABEL_MAP, to_pbtxt
 
@@ -44,6 +45,7 @@ class Outline:
         carried: The tally of records that are copied from other datasets, which is not counted again.
         splits: The splits that were asked for, to say so if one stays empty.
         run: Goes into the run statistics, which may differ from run to run.
+        refused: Flags that the source does not take.
     """
 
     recipe: Mapping[str, Any] = field(default_factory=dict)
@@ -56,6 +58,7 @@ class Outline:
     run: Mapping[str, Any] = field(default_factory=dict)
     labelling: Labelling = field(default_factory=Labelling)
     mask_classes: Classes = field(default_factory=Classes)
+    refused: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -88,18 +91,26 @@ def draft(
     check_outcome(tally, context)
     plans = lay_out(gathered.pieces, context.sharding)
     classes, outline = _with_classes(outline, tally)
+    features = tally.features or {}
     splits = {
-        name: SplitEntry((), tuple(tally.labels.get(name, Counter())[each] for each in classes.ids))
+        name: SplitEntry(
+            (),
+            tuple(tally.labels.get(name, Counter())[each] for each in classes.ids),
+            tally.counts[f"tokens/{name}"] if has_tokens(features) else None,
+        )
         for name in dict.fromkeys(plan.split for plan in plans)
     }
-    features = tally.features or {}
-    warnings = [*outline.run.get("warnings", ()), *sorted(tally.warnings)]
+    run = {**outline.run, "unknown_values": tally.unknown_shares} if tally.unknown_shares else outline.run
+    warnings = [
+        *outline.run.get("warnings", ()),
+        *(without_advice(each, outline.refused) for each in sorted(tally.warnings)),
+    ]
     warnings += [f"No record fell into the split {name}." for name in outline.splits if name not in splits]
     files = {
         **outline.files,
         SCHEMA: schema_text(features),
         REJECTS: rejects.reject_lines(tally.rejects),
-        RUN: json.dumps({**outline.run, "warnings": list(dict.fromkeys(warnings))}, indent=1).encode(),
+        RUN: json.dumps({**run, "warnings": list(dict.fromkeys(warnings))}, indent=1).encode(),
     }
     manifest = Manifest(
         compression=context.sharding.compression,

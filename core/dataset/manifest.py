@@ -22,6 +22,10 @@ REJECTS = f"{META}/rejected.jsonl"
 RUN = f"{META}/run.json"
 ACCOUNTS = f"{META}/inputs.ledger"
 SCHEMA = "schema.pbtxt"
+COLUMNS = "columns.json"
+FITTED = "fitted.json"
+VOCABULARY, TOKENIZER = "vocabulary-", "tokenizer."
+"""How the names of the files that FITTED refers to begin."""
 WORK = "_work"
 """Exists while a job is writing to the folder, and after one that did not finish."""
 MARKER = f"{WORK}/tfshard-job.json"
@@ -55,10 +59,11 @@ class Shard:
 
 @dataclass(frozen=True)
 class SplitEntry:
-    """`class_counts` follows the manifest's classes; for detection it counts objects."""
+    """`class_counts` follows the manifest's classes; for detection it counts objects. `tokens` leaves out padding."""
 
     shards: tuple[Shard, ...]
     class_counts: tuple[int, ...] = ()
+    tokens: int | None = None
 
     @property
     def records(self) -> int:
@@ -85,7 +90,7 @@ class Manifest:
     rejects: How many inputs were rejected for each reason.
     files: The dataset's other files, besides the shards and their indexes and ledgers.
     foreign: Present when the shards are someone else's files, which have no blocks: what `index` noted.
-        mask_classes: What the values of its segmentation masks stand for.
+    mask_classes: What the values of its segmentation masks stand for.
     """
 
     compression: str
@@ -126,6 +131,7 @@ class Manifest:
     def to_bytes(self) -> bytes:
         splits = {
             name: {"records": split.records, "class_counts": split.class_counts}
+            | ({} if split.tokens is None else {"tokens": split.tokens})
             | {"shards": [asdict(shard) for shard in split.shards]}
             for name, split in self.splits.items()
         }
@@ -147,6 +153,11 @@ class Manifest:
             "files": self.files,
         } | ({} if self.foreign is None else {"foreign": self.foreign})
         return (json.dumps(document, indent=1) + "\n").encode()
+
+
+def prepares_rows(name: str) -> bool:
+    """Whether one of a dataset's files tells how raw rows become its records."""
+    return name in (COLUMNS, FITTED) or name.startswith((VOCABULARY, TOKENIZER))
 
 
 def read_manifest(folder: str) -> Manifest | None:
@@ -197,4 +208,4 @@ def _parse_split(split: dict[str, Any]) -> SplitEntry:
         Shard(s["path"], s["records"], s["bytes"], s["crc32c"], s.get("raw_bytes", 0))
         for s in split["shards"]
     )
-    return SplitEntry(tuple(shards), tuple(split.get("class_counts", ())))
+    return SplitEntry(tuple(shards), tuple(split.get("class_counts", ())), split.get("tokens"))

@@ -27,6 +27,7 @@ class _Feature(TypedDict):
     sequence: NotRequired[bool]
     encoding: NotRequired[Encoding]
     logical_type: NotRequired[LogicalType]
+    vocabulary_size: NotRequired[_Count]
 
 
 class _Shard(TypedDict):
@@ -40,6 +41,7 @@ class _Shard(TypedDict):
 class _Split(TypedDict):
     records: _Count
     class_counts: NotRequired[list[_Id]]
+    tokens: NotRequired[_Count]
     shards: list[_Shard]
 
 

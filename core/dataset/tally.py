@@ -19,6 +19,7 @@ class Tally:
     names: Each class id with each name that the records give it, where the source cannot say.
     features: None while there is no record.
     accounts: Packed ledger accounts, where the job keeps a ledger. Once staged, where they lie.
+    counts: Under `tokens/SPLIT`; and for a vocabulary under `values/FEATURE` and `unknown/FEATURE`.
     """
 
     records: int = 0
@@ -30,6 +31,7 @@ class Tally:
     features: Features | None = None
     accounts: list[bytes | Span] = field(default_factory=list)
     names: set[tuple[int, str]] = field(default_factory=set)
+    counts: Counter[str] = field(default_factory=Counter)
 
     def add(self, other: "Tally") -> None:
         self.records += other.records
@@ -39,6 +41,7 @@ class Tally:
         self.warnings |= other.warnings
         self.accounts += other.accounts
         self.names |= other.names
+        self.counts.update(other.counts)
         for split, counts in other.labels.items():
             self.labels.setdefault(split, Counter()).update(counts)
         if other.features is not None and other.features != self.features:
@@ -66,4 +69,14 @@ class Tally:
             data["features"] and {name: Feature.from_json(each) for name, each in data["features"].items()},
             [Span(*span) for span in data["accounts"]],
             {(number, name) for number, name in data["names"]},
+            Counter(data.get("counts", {})),
         )
+
+    @property
+    def unknown_shares(self) -> dict[str, float]:
+        values = {
+            key.partition("/")[2]: count for key, count in self.counts.items() if key.startswith("values/")
+        }
+        return {
+            name: self.counts[f"unknown/{name}"] / count for name, count in sorted(values.items()) if count
+        }

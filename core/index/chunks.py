@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tfshard.core.base.hashing import Hashes, salted
 from tfshard.core.index.flow import Flow, joined
-from tfshard.core.index.grouping import hashes_of, run_starts
+from tfshard.core.index.grouping import hashes_of, run_starts, spacing_of
 from tfshard.core.index.items import ROW, with_columns
 
 # A small source is still cut finely enough to keep every core busy to the end.
@@ -52,13 +52,8 @@ def _starts(rows: pa.Table, target: int) -> Iterator[list[bytes]]:
     yield rows["order"].filter(starts_chunk(hashes_of(rows), rows["size"].to_numpy(), target)).to_pylist()
 
 
-def _spacing(starts: int) -> int:
-    """Chunk numbers are spread over all 64 bits, so that they can be grouped like hashes and stay in order."""
-    return (2**64 - 1) // (starts + 1)
-
-
 def _numbered(rows: pa.Table, starts: list[bytes]) -> Iterator[pa.Table]:
-    spacing = _spacing(len(starts))
+    spacing = spacing_of(len(starts) + 1)
     yield with_columns(
         rows, hash=[bisect.bisect(starts, each) * spacing for each in rows["order"].to_pylist()]
     )
@@ -68,5 +63,5 @@ def _chunks(rows: pa.Table, starts: int) -> Iterator[RowChunk]:
     hashes = hashes_of(rows)
     edges = run_starts(hashes).tolist()
     for start, stop in zip(edges, [*edges[1:], len(rows)], strict=True):
-        own, number = rows[start:stop], int(hashes[start]) // _spacing(starts)
+        own, number = rows[start:stop], int(hashes[start]) // spacing_of(starts + 1)
         yield RowChunk(number, number == starts, own.filter(own["item"].is_valid()).sort_by("order"))

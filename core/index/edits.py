@@ -64,6 +64,14 @@ class EditOptions(Settings):
     merge_classes: bool = option(
         False, "Where datasets number their classes differently, match the classes by name."
     )
+    dedupe: bool = option(
+        False, "Keep one of each set of equal records: one that is held out, or else the first."
+    )
+    dedupe_by: tuple[str, ...] = option(
+        (),
+        "As --dedupe, for records that are equal in these columns; image means the picture.",
+        metavar="COLUMNS",
+    )
 
     def check(self) -> None:
         if self.keep_classes and self.drop_classes:
@@ -73,6 +81,10 @@ class EditOptions(Settings):
         for old, new in self.rename_classes:
             if not new.strip() or dict(self.rename_classes)[old] != new:
                 raise UsageError(f'--rename-classes must give "{old}" one new name.')
+
+    @property
+    def dedupes(self) -> bool:
+        return self.dedupe or bool(self.dedupe_by)
 
     @property
     def changes_classes(self) -> bool:

@@ -57,6 +57,11 @@ def groups(tables: Sequence[pa.Table]) -> Iterator[pa.Table]:
         start = stop
 
 
+def spacing_of(count: int) -> int:
+    """Numbers below `count`, times this, spread over all 64 bits. They are grouped like hashes, and stay in order."""
+    return (2**64 - 1) // count
+
+
 def run_starts(values: NDArray[Any]) -> NDArray[np.intp]:
     """Where each run of equal values begins."""
     return np.flatnonzero(np.concatenate([[len(values) > 0], values[1:] != values[:-1]]))

@@ -33,6 +33,11 @@ def fold_name(fold: int) -> str:
     return f"fold{fold}"
 
 
+def is_training(split: str) -> bool:
+    """Any other split is held out."""
+    return split == DEFAULT_SPLIT or bool(re.fullmatch(r"fold\d+", split))
+
+
 def group_in(path: str, expression: re.Pattern[str]) -> str | None:
     """What --group-by captures or, with no brackets, matches. Only an expression with a `/` sees the folders."""
     match = expression.search(path if "/" in expression.pattern else path.rpartition("/")[2])

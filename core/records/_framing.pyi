@@ -16,3 +16,6 @@ def gather(
 
 def crc32c_joined(crcs: NDArray[np.uint32], sizes: NDArray[np.uint64]) -> int:
     """The CRC32C of some buffers end to end, from the CRC32C and size of each."""
+
+def frame(data: Any, offsets: NDArray[np.int64]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """The records whose payloads these are, and the n + 1 offsets around them."""

@@ -104,3 +104,24 @@ def crc32c_joined(const uint32_t[::1] crcs, const uint64_t[::1] sizes):
                 size >>= 1
             whole ^= crcs[i]
     return whole
+
+
+def frame(const uint8_t[::1] data, const int64_t[::1] offsets):
+    cdef int64_t row, rows = offsets.shape[0] - 1
+    cdef uint64_t length
+    cdef uint32_t crc
+    cdef uint8_t *record
+    if rows < 0 or offsets[0] != 0 or offsets[rows] > data.shape[0] or (np.diff(offsets) < 0).any():
+        raise ValueError("the payloads lie outside their data")
+    result = np.empty(offsets[rows] + 16 * rows, np.uint8)
+    cdef uint8_t[::1] out = result
+    with nogil:
+        for row in range(rows):
+            record, length = &out[offsets[row] + 16 * row], offsets[row + 1] - offsets[row]
+            memcpy(record, &length, 8)
+            crc = crc_masked(record, 8)
+            memcpy(record + 8, &crc, 4)
+            memcpy(record + 12, &data[0] + offsets[row], length)
+            crc = crc_masked(record + 12, length)
+            memcpy(record + 12 + length, &crc, 4)
+    return result, np.asarray(offsets) + 16 * np.arange(rows + 1)

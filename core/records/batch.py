@@ -97,6 +97,7 @@ class Batch:
         declared: Features whose `content`, `dtype` and `dims` the encoder cannot see in the values.
         finished: Its reader has done the work of every step itself.
         originals: The stored records that it was decoded from, if any.
+        counts: As in `Tally`.
     """
 
     data: pa.Table | list[Record]
@@ -110,6 +111,7 @@ class Batch:
     declared: Features = field(default_factory=dict)
     finished: bool = False
     originals: Originals | None = None
+    counts: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     def read(cls, data: pa.Table | list[Record], inputs: Inputs, rejects: Sequence[Reject] = ()) -> "Batch":
@@ -118,6 +120,12 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.owners)
+
+    @property
+    def table(self) -> pa.Table:
+        """Of a batch that holds Arrow columns."""
+        assert not isinstance(self.data, list)
+        return self.data
 
     def records(self) -> list[Record]:
         if isinstance(self.data, list):

@@ -73,6 +73,19 @@ def features_of(table: pa.Table) -> Features:
     return features
 
 
+def declared_features(table: pa.Table, declared: Features) -> Features:
+    """What is found in the values, with what was declared of them."""
+    features = features_of(table)
+    for name in features.keys() & declared.keys():
+        found, stated = features[name], declared[name]
+        if stated.type == found.type:
+            # Lists of objects stay lists of any length, even where every record happens to have two.
+            features[name] = replace(
+                found.meaning(stated), shape=(None,) if stated.shape == (None,) else found.shape
+            )
+    return features
+
+
 def _typed(table: pa.Table) -> list[tuple[str, pa.ChunkedArray]]:
     """A column of Arrow's null type holds nothing to store."""
     columns = zip(table.column_names, table.columns, strict=True)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from tfshard.core.base._crc32c import crc32c
 from tfshard.core.base.errors import DataError
-from tfshard.core.records._framing import crc32c_joined, gather, scan
+from tfshard.core.records._framing import crc32c_joined, frame, gather, scan
 
-__all__ = ["FOOTER", "HEADER", "Framed", "crc32c", "crc32c_joined", "gather", "scan"]
+__all__ = ["FOOTER", "HEADER", "Framed", "crc32c", "crc32c_joined", "frame", "gather", "scan"]
 
 HEADER = 12
 FOOTER = 4

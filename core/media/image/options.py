@@ -34,10 +34,11 @@ class PictureOptions(Settings):
         unset="95",
         minimum=1,
     )
-    layout: Literal["standard", "raw"] = option(
+    layout: Literal["standard", "raw", "sequence"] = option(
         "standard",
         "Feature names: standard is image/encoded and its kin; raw is image_raw, height, width, depth and "
-        "label, with raw pixels unless --image-format says otherwise.",
+        "label, with raw pixels unless --image-format says otherwise. "
+        "sequence writes SequenceExamples, in which each list is a feature list.",
     )
     channels: Literal[1, 3] | None = option(
         None, "Store every image as grey (1) or RGB (3).", unset="as in each file"
@@ -61,6 +62,10 @@ class PictureOptions(Settings):
                 f"--quality is for JPEG, and images are to be stored as {self.stored_format}. "
                 "Leave it out, or add --image-format jpeg."
             )
+
+    def given(self) -> list[str]:
+        """Those that ask for pictures."""
+        return [flag for flag in super().given() if (flag, self.layout) != ("--layout", "sequence")]
 
     @property
     def stored_format(self) -> str:
