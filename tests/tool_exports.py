@@ -1,8 +1,10 @@
 """Samples in the layouts that the first release did not read. Each function is like those of `golden.sources`."""
 
+import contextlib
 import json
+import sqlite3
 
-from tests.golden.sources import CLASSES, SIDE, parts, write, write_images
+from tests.golden.sources import CLASSES, SIDE, parts, rows_of, write, write_images
 
 
 def labelme(folder, samples):
@@ -75,3 +77,51 @@ def aligned(folder, samples):
         write(folder / f"{name}.en", "".join(f"A {s.label} named {s.stem}\n" for s in part))
         write(folder / f"{name}.de", "".join(f"{s.stem}, Fassung {s.revision}\n" for s in part))
     return folder
+
+
+def workbook(folder, samples):
+    import openpyxl
+
+    book, rows = openpyxl.Workbook(), rows_of(samples)
+    for row in (list(rows[0]), *(list(row.values()) for row in rows)):
+        book.active.append(row)
+    book.save(folder / "rows.xlsx")
+    return folder / "rows.xlsx"
+
+
+def avro(folder, samples):
+    import fastavro
+
+    kinds = {
+        "trip": "long",
+        "driver": "string",
+        "zone": "int",
+        "fare": ["null", "double"],
+        "paid": "boolean",
+        "kind": "string",
+    }
+    schema = {
+        "type": "record",
+        "name": "trip",
+        "fields": [{"name": n, "type": kind} for n, kind in kinds.items()],
+    }
+    with open(folder / "rows.avro", "wb") as stream:
+        fastavro.writer(stream, schema, rows_of(samples), "deflate", sync_interval=200, sync_marker=bytes(16))
+    return folder / "rows.avro"
+
+
+def orc(folder, samples):
+    import pyarrow.orc
+
+    pyarrow.orc.write_table(pyarrow.Table.from_pylist(rows_of(samples)), folder / "rows.orc")
+    return folder / "rows.orc"
+
+
+def sqlite(folder, samples):
+    (folder / "rows.db").unlink(missing_ok=True)
+    with contextlib.closing(sqlite3.connect(folder / "rows.db")) as database, database:
+        database.execute("CREATE TABLE trips (trip, driver, zone, fare, paid, kind)")
+        database.executemany(
+            "INSERT INTO trips VALUES (:trip, :driver, :zone, :fare, :paid, :kind)", rows_of(samples)
+        )
+    return folder / "rows.db"

@@ -8,12 +8,12 @@ from tfshard.core.dataset.chunks import Encoded
 from tfshard.core.dataset.labels import TEXT_BESIDE
 from tfshard.core.index.classes import Classes
 from tfshard.core.index.edits import ClassChange, EditOptions
-from tfshard.core.index.label_map import LABEL_MAP, to_pbtxt
 from tfshard.core.reading.labels import object_prefix
 from tfshard.core.records.batch import Batch, Ref
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.source import Contents, Reader, SourceInfo
 from tfshard.core.sources.tables.labels import NumberLabels
+from tfshard.core.sources.tfrecords.merging import with_label_map
 from tfshard.core.steps.relabel import Relabel
 from tfshard.core.steps.skip_missing import SkipMissing
 from tfshard.core.steps.step import Step
@@ -78,7 +78,7 @@ def relabelling(
 def _relabelled(info: SourceInfo, edits: EditOptions) -> tuple[Relabel, SourceInfo]:
     if not (info.classes or info.mask_classes) and (edits.changes_classes or not info.masks):
         way_out = "Name their values with --classes." if info.masks else "Name its label with --label."
-        flag = next(flag for flag in edits.given() if flag not in ("--where", "--merge-classes"))
+        flag = next(flag for flag in edits.given() if flag != "--where")
         raise UsageError(f"{flag} needs classes, and the source has none. {way_out}")
     objects = object_prefix(info.label) is not None
     # A picture with a label and a mask has two lists. The edit is for the one that has the names.
@@ -97,7 +97,7 @@ def _relabelled(info: SourceInfo, edits: EditOptions) -> tuple[Relabel, SourceIn
     if not change:
         assert masks
         return step, replace(info, mask_classes=masks.after, resolved=resolved)
-    files = {LABEL_MAP: to_pbtxt(change.after)} if info.files else {}
+    files = with_label_map(info.files, change.after)
     return step, replace(info, classes=change.after, open_classes=False, files=files, resolved=resolved)
 
 

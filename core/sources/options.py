@@ -16,6 +16,7 @@ from tfshard.core.records.blocks import Compression
 from tfshard.core.sources import public
 from tfshard.core.sources.annotations.options import DetectionOptions
 from tfshard.core.sources.images.options import ImageSourceOptions
+from tfshard.core.sources.preparing import FitOptions, TimeOptions, TokenOptions
 from tfshard.core.sources.selection import Selection
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.steps.extensions import Extension, parse_decoder
@@ -135,6 +136,9 @@ class SourceSettings:
     detection: DetectionOptions
     splits: SplitOptions
     edits: EditOptions
+    fits: FitOptions
+    tokens: TokenOptions
+    times: TimeOptions
     steps: tuple[Step, ...]
     known_classes: Classes
     written: tuple[str, ...]
@@ -146,9 +150,23 @@ class SourceSettings:
     def selection(self) -> Selection:
         return Selection(self.source.files, self.source.decoder)
 
+    @property
+    def prepares_columns(self) -> bool:
+        return bool(self.fits.given() or self.tokens.given() or self.times.sequences_by)
+
     def given(self) -> list[str]:
         """The flags that were given, of those that not every source takes."""
-        groups = self.source, self.tables, self.images, self.pictures, self.detection
+        groups = (
+            self.source,
+            self.tables,
+            self.images,
+            self.pictures,
+            self.detection,
+            self.fits,
+            self.tokens,
+            self.times,
+        )
         columns = [flag for flag in self.splits.given() if flag in SPLIT_COLUMNS]
         columns += ["--merge-classes"] * self.edits.merge_classes
+        columns += ["--layout"] * (self.pictures.layout == "sequence")
         return [flag for group in groups for flag in group.given() if flag != "--format"] + columns

@@ -44,9 +44,13 @@ class SourceInfo:
         carried: What is known of the records that its reader will not count.
         masks: The features that hold masks of class ids.
         mask_classes: What their values stand for.
-        columns: Features that only some of its records may have.
+        columns: Features that some or all of its records have, as far as they are known.
         named_in_records: The names of its classes stand beside their ids, and nowhere else.
         made_with: The recipe that its records have been through already.
+        spanning: The flag, if any, under which a record depends on other inputs than its own.
+        texts: Those of a table's `columns` that hold text.
+        transient: Those that are read only to make sequences.
+        refused: The flags for tables that this source does not take, and that no warning may advise.
     """
 
     format: str
@@ -69,6 +73,10 @@ class SourceInfo:
     columns: tuple[str, ...] = ()
     named_in_records: bool = False
     made_with: Mapping[str, Any] = field(default_factory=dict)
+    spanning: str | None = None
+    texts: tuple[str, ...] = ()
+    transient: tuple[str, ...] = ()
+    refused: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -77,6 +85,7 @@ class Contents:
     closing_steps: Run after the user's own, and turn what the reader gave into features.
     quick_reader: It may give the records that `reader` and all the steps would, in a batch that is `finished`.
     opening_steps: Run between the edits and the user's steps, and make what those steps take.
+    last_steps: Run after all others, on features.
     """
 
     info: SourceInfo
@@ -84,6 +93,7 @@ class Contents:
     closing_steps: tuple[Step, ...] = ()
     quick_reader: Reader | None = None
     opening_steps: tuple[Step, ...] = ()
+    last_steps: tuple[Step, ...] = ()
 
 
 class Index(Protocol):

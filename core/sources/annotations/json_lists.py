@@ -78,7 +78,7 @@ def cut(file: File, shape: Shape) -> Iterator[Piece | Rest]:
     """
     lenient = marked_encoding(storage.read_inflated(file, 3)) is not None
     seekable = not (lenient or isinstance(file, Part) or storage.compression_in(file))
-    rest, held, brackets, foreign = bytearray(), bytearray(), _Brackets(), False
+    rest, held, brackets, foreign = bytearray(), bytearray(), Brackets(), False
     gaps: list[tuple[int, int]] = []
     keys: list[str] = []
     key: str | None = None
@@ -129,7 +129,7 @@ def cut(file: File, shape: Shape) -> Iterator[Piece | Rest]:
     yield Rest(file, bytes(rest), gaps, keys, lenient, "cp1252" if foreign and lenient else "utf-8")
 
 
-class _Brackets:
+class Brackets:
     """Finds those that are not in strings, in blocks that are cut anywhere."""
 
     def __init__(self) -> None:

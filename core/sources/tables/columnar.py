@@ -1,4 +1,4 @@
-"""Parquet and Arrow files, whose columns come with their types."""
+"""Parquet, Arrow and ORC files, whose columns come with their types."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -143,6 +143,20 @@ class ArrowFile(Columnar):
                 reader = pa.ipc.open_stream(stream)
                 batches = ((batch, stream.tell()) for batch in reader)
             yield from sliced(file, ((pa.table(batch), end) for batch, end in batches), reader.schema)
+        storage.check_unchanged(file)
+
+
+class Orc(Columnar):
+    """One stripe is in memory at a time."""
+
+    def runs(self, file: File) -> Iterator[Run]:
+        import pyarrow.orc
+
+        with _opened(file, "ORC") as stream:
+            orc = pyarrow.orc.ORCFile(stream)
+            count = orc.nstripes
+            stripes = ((pa.table(orc.read_stripe(at)), file.size * (at + 1) // count) for at in range(count))
+            yield from sliced(file, stripes, orc.schema)
         storage.check_unchanged(file)
 
 

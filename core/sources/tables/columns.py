@@ -18,6 +18,8 @@ class Columns:
         opened: The objects whose fields are columns of their own, because an option names one as `NAME/FIELD`.
         key: The column that --key or --group-by names.
         later: Columns that --type or --label names and that only a step can make.
+        time: The column that --split-by-time names.
+        transient: Those of `kept` that are needed only to make sequences.
     """
 
     kept: tuple[str, ...] = ()
@@ -32,6 +34,8 @@ class Columns:
     key: str | None = None
     split: str | None = None
     later: frozenset[str] = frozenset()
+    time: str | None = None
+    transient: tuple[str, ...] = ()
 
     def stored_as(self, name: str) -> str:
         return self.rename.get(name, name)
@@ -50,14 +54,24 @@ def opened_kinds(kinds: Mapping[str, Kind], opened: Sequence[str]) -> dict[str, 
 
 def columns_of(kinds: Mapping[str, Kind], settings: SourceSettings) -> Columns:
     options, splits = settings.tables, settings.splits
-    singles = (settings.source.label, splits.key or splits.group_by, splits.split_column)
+    times = settings.times
+    # A sequence's rows belong together, unless they are split by time.
+    by_sequence = times.sequences_by if splits.divides(None) and not times.split_by_time else None
+    singles = (
+        settings.source.label,
+        splits.key or splits.group_by or by_sequence,
+        splits.split_column,
+        times.split_by_time,
+    )
+    of_sequences = {"--sequences-by": times.sequences_by, "--order-by": times.order}
     pairs = options.rename + options.type + options.lists + options.fill + options.hash_buckets
     named = [
         *options.columns,
         *options.drop,
         *options.log1p,
         *(name for name, _ in pairs),
-        *filter(None, singles),
+        *filter(None, (*singles, *of_sequences.values())),
+        *(name for pairs in settings.fits.named.values() for name, _ in pairs),
     ]
     opened = tuple(sorted({name[:at] for name in named for at, each in enumerate(name) if each == "/"}))
     names = list(opened_kinds(kinds, opened))
@@ -73,8 +87,9 @@ def columns_of(kinds: Mapping[str, Kind], settings: SourceSettings) -> Columns:
             for name in ([item] if item in later else chosen([item], names, flag))
         }
 
-    flags = ("--label", "--key" if splits.key else "--group-by", "--split-column")
-    label, key, split = (
+    grouping = "--key" if splits.key else "--group-by" if splits.group_by else "--sequences-by"
+    flags = ("--label", grouping, "--split-column", "--split-by-time")
+    label, key, split, time = (
         name if name is None or (name in later and flag == "--label") else _one(name, names, rename, flag)
         for name, flag in zip(singles, flags, strict=True)
     )
@@ -85,6 +100,19 @@ def columns_of(kinds: Mapping[str, Kind], settings: SourceSettings) -> Columns:
     kept = tuple(name for name in names if name in wanted and name not in dropped)
     if not kept:
         raise UsageError("--columns and --drop leave no column. Keep at least one.")
+    made_later = set() if not settings.steps else set(of_sequences.values()) - {*names, *rename.values()}
+    needed = {
+        _one(name, names, rename, flag)
+        for flag, name in of_sequences.items()
+        if name and name not in made_later
+    }
+    transient = tuple(sorted(needed - set(kept)))
+    kept += transient
+    buckets = by_column(options.hash_buckets, "--hash-buckets")
+    for name in sorted(buckets.keys() & {*needed, time}):
+        raise UsageError(
+            f'--hash-buckets would mix up the values of "{name}", which orders or groups the rows. Leave it out.'
+        )
     _check_distinct([rename.get(name, name) for name in kept])
     return Columns(
         kept,
@@ -93,12 +121,14 @@ def columns_of(kinds: Mapping[str, Kind], settings: SourceSettings) -> Columns:
         by_column(options.lists, "--lists"),
         by_column(options.fill, "--fill"),
         frozenset(chosen(options.log1p, names, "--log1p")),
-        by_column(options.hash_buckets, "--hash-buckets"),
+        buckets,
         rename,
         label,
         key,
         split,
         later,
+        time,
+        transient,
     )
 
 

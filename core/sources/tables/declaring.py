@@ -63,7 +63,7 @@ def _converted(values: pa.Array, kind: str, rows: Rows) -> tuple[pa.Array, NDArr
         return (
             (values.cast(_TIMES[kind], safe=False), _NONE)
             if own in ("date", "timestamp")
-            else _times(values, kind)
+            else parse_times(values, kind)
         )
     if kind.startswith("float") and own in ("int", "float", "bool"):
         numbers, unfit = as_float64(values), _NONE
@@ -78,7 +78,7 @@ def _converted(values: pa.Array, kind: str, rows: Rows) -> tuple[pa.Array, NDArr
     return narrow, np.union1d(unfit, true_at(pc.and_(pc.is_inf(narrow), pc.is_finite(numbers))))
 
 
-def _times(values: pa.Array, kind: str) -> tuple[pa.Array, NDArray[np.int64]]:
+def parse_times(values: pa.Array, kind: str) -> tuple[pa.Array, NDArray[np.int64]]:
     """ISO 8601 only, as 01/02/2024 has two readings. A time with no zone is taken as UTC."""
     texts = as_text(values)
     texts = pc.if_else(cells.classes_of(texts, cells.Style()) > cells.MARKER, pc.utf8_trim(texts, " "), None)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow.compute as pc
@@ -13,9 +13,10 @@ from tfshard.core.records.batch import Reject
 from tfshard.core.records.nested import true_at
 from tfshard.core.sources.tables import _parsers, cells
 from tfshard.core.sources.tables.byte_ranges import Dialect, Layout, TextFormat, data_of
-from tfshard.core.sources.tables.dialects import DELIMITERS, dialect_of, first_lines, style_of
+from tfshard.core.sources.tables.dialects import DELIMITERS, Line, dialect_of, first_lines, style_of
 from tfshard.core.sources.tables.headers import Top, top_of
 from tfshard.core.sources.tables.lines import NOT_TEXT
+from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.sources.tables.rows import Rows, Run, Wanted, shown
 from tfshard.core.sources.tables.text_file import HEAD_BYTES, TextFile
 from tfshard.core.storage import File
@@ -40,12 +41,14 @@ class Delimited(TextFormat):
     earlier: The top of the source's first file.
     """
 
+    prose: ClassVar[bool] = False
+
     usual: str = ","
     earlier: Top | None = None
 
     def layout(self, file: File) -> Sheet:
         options = self.options
-        text, head = TextFile.open(file, options.encoding)
+        text, head = self.opened(file)
         skipped = lines = 0
         if len(head) >= HEAD_BYTES // 4 and head.count(b"\n") + head.count(b"\r") < 8 + (
             options.skip_rows or 0
@@ -58,7 +61,7 @@ class Delimited(TextFormat):
             options = replace(options, delimiter=options.delimiter or hint[1].decode())
             skipped, lines = hint.end(), lines + 1
         head = head[skipped:]
-        dialect = dialect_of(head, options, self.usual)
+        dialect = self.dialect(head, options)
         found = first_lines(head, dialect)
         top = top_of(found, options, self.earlier, file.path)
         above = found[: top.first]
@@ -69,9 +72,18 @@ class Delimited(TextFormat):
             )
         if dialect.delimiter != "," or b'"' in head:
             found = first_lines(head, dialect, _ROWS_FOR_STYLE)
-        style = style_of([line for line in found[top.first :] if len(line.cells) == len(top.names)], options)
+        style = self.style([line for line in found[top.first :] if len(line.cells) == len(top.names)])
         skipped, lines = skipped + (above[-1].end if above else 0), lines + sum(line.lines for line in above)
         return Sheet(text, dialect, skipped, lines, top, style, header)
+
+    def opened(self, file: File) -> tuple[TextFile, bytes]:
+        return TextFile.open(file, self.options.encoding)
+
+    def dialect(self, head: bytes, options: TableOptions) -> Dialect:
+        return dialect_of(head, options, self.usual)
+
+    def style(self, body: list[Line]) -> cells.Style:
+        return style_of(body, self.options)
 
     def _longer_head(self, text: TextFile) -> bytes:
         """For rows so wide, or a title so long, that the usual head holds too few of them."""
@@ -85,16 +97,18 @@ class Delimited(TextFormat):
     def following(self, run: Run) -> "Delimited":
         return replace(self, earlier=run.layout.top)
 
-    def notes(self, run: Run) -> list[str]:
-        sheet: Sheet = run.layout
+    def facts(self, sheet: Sheet, header: str) -> list[str]:
         delimiter = DELIMITERS.get(sheet.dialect.delimiter) or repr(sheet.dialect.delimiter)
-        facts = [str(sheet.text), f"{delimiter} between cells"]
-        facts.append(f"header on line {sheet.lines}" if sheet.top.header else "no header")
+        facts = [str(sheet.text), f"{delimiter} between cells", header]
         facts += ["spaces around cells dropped"] * sheet.dialect.padded
         facts += ["quotes read as text"] * (not sheet.dialect.quotes)
         facts += ["decimal commas"] * (sheet.style.decimal == ",")
-        facts += [f'"{sheet.style.grouping}" between thousands'] * bool(sheet.style.grouping)
-        notes = [", ".join(facts)]
+        return facts + [f'"{sheet.style.grouping}" between thousands'] * bool(sheet.style.grouping)
+
+    def notes(self, run: Run) -> list[str]:
+        sheet: Sheet = run.layout
+        header = f"header on line {sheet.lines}" if sheet.top.header else "no header"
+        notes = [", ".join(self.facts(sheet, header))]
         if titles := sheet.top.titles:
             notes.append(
                 f"left out above the table: {', '.join(map(shown, titles[:3]))}; --skip-rows overrides that"

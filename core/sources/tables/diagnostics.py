@@ -1,13 +1,14 @@
 """Warnings about rows that can be converted as they are, and probably not as the user means."""
 
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from tfshard.core.sources.tables import cells
-from tfshard.core.sources.tables.column_types import leaf_of
+from tfshard.core.sources.tables.column_types import Kind
 from tfshard.core.sources.tables.inputs import Input
 from tfshard.core.sources.tables.rows import Rows, shown
 from tfshard.core.sources.tables.schema import Schema
@@ -16,17 +17,19 @@ _LOOKED_AT = 2_000
 _WARNED = 5
 _NUMBER_LIKE = re.compile(r"[(+\u2212-]?[$€£¥]?\s?[\u2212-]?\d[\d.,'\u2019\s]*[%$€£)-]?")
 _DRESSED = re.compile(r".*[%$€£¥\u2212)].*|-?\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?")
+_PLAIN = "Save plain ones, or convert them with a --step."
 TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 
 
-def nearly_numbers(schema: Schema, sample: Sequence[tuple[Input, Rows]]) -> list[str]:
+def nearly_numbers(schema: Schema, sample: Sequence[tuple[Input, Rows]], flags: Container[str]) -> list[str]:
+    """`flags` are those that the format takes."""
     warnings = []
     for name in schema.columns.kept:
         # Text in Parquet or in a DataFrame is text on purpose.
         if schema.kind_of(name) != "text" or name in schema.wanted.loose or schema.format.unit == "row":
             continue
         parts = [rows.columns[name] for _, rows in sample if name in rows.columns]
-        if parts and (advice := _advice(name, parts, sample[0][1].style)):
+        if parts and (advice := _advice(name, parts, sample[0][1].style, flags)):
             warnings.append(f'"{name}" is stored as text, because {advice}')
     return warnings[:_WARNED]
 
@@ -42,15 +45,25 @@ def total_rows(sample: Sequence[tuple[Input, Rows]]) -> list[str]:
 
 def one_object(schema: Schema, sample: Sequence[tuple[Input, Rows]]) -> list[str]:
     """As in {"data": [...]}, which holds rows and is itself only one."""
-    nested = [name for name, kind in schema.kinds.items() if isinstance(leaf_of(kind), dict)]
-    if schema.format.sparse and nested and sum(rows.count for _, rows in sample) == 1 and len(sample) == 1:
+    lists = list(_lists_of_objects(schema.kinds))
+    alone = sum(rows.count for _, rows in sample) == 1 and len(sample) == 1 and not schema.format.options.rows
+    if schema.format.sparse and lists and alone:
         return [
-            f'the whole file is one object, and so one record. If its rows are in "{nested[0]}", save those alone.'
+            f'the whole file is one object, and so one record. If its rows are in "{lists[0]}", '
+            f"give --rows {shlex.quote(lists[0])}."
         ]
     return []
 
 
-def _advice(name: str, parts: list[pa.Array], style: cells.Style) -> str | None:
+def _lists_of_objects(kinds: Mapping[str, Kind]) -> Iterator[str]:
+    for name, kind in kinds.items():
+        if isinstance(kind, dict):
+            yield from (f"{name}/{inner}" for inner in _lists_of_objects(kind))
+        elif isinstance(kind, list) and isinstance(kind[0], dict):
+            yield name
+
+
+def _advice(name: str, parts: list[pa.Array], style: cells.Style, flags: Container[str]) -> str | None:
     first = parts[0][:20].drop_null().to_pylist()
     if sum(bool(_NUMBER_LIKE.fullmatch(each.strip())) for each in first) * 2 < len(first):
         return None
@@ -65,13 +78,12 @@ def _advice(name: str, parts: list[pa.Array], style: cells.Style) -> str | None:
         return None
     for marks in (cells.Style(",", "."), cells.Style(".", ",")):
         if set(cells.classes_of(pa.array(others), marks).tolist()) <= {cells.INT, cells.FLOAT}:
-            return f"{shown(others[0])} has more than one reading. Give --decimal comma or --decimal point."
+            way_out = "Give --decimal comma or --decimal point." if "--decimal" in flags else _PLAIN
+            return f"{shown(others[0])} has more than one reading. {way_out}"
     dressed = [each for each in others if _DRESSED.fullmatch(each.strip())]
     if dressed and all(_NUMBER_LIKE.fullmatch(each.strip()) for each in others):
-        return f"{shown(dressed[0])} is not a plain number. Save plain ones, or convert them with a --step."
+        return f"{shown(dressed[0])} is not a plain number. {_PLAIN}"
     if counts[cells.INT] + counts[cells.FLOAT] >= max(2 * len(set(others)), counts[cells.TEXT]):
-        return (
-            f"{shown(others[0])} is among its numbers. "
-            f"If that means no value, name it with --missing; --type {name}=float rejects such rows."
-        )
+        missing = "If that means no value, name it with --missing; " * ("--missing" in flags)
+        return f"{shown(others[0])} is among its numbers. {missing}--type {name}=float rejects such rows."
     return None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from tfshard.core.base.hashing import Hashes
 from tfshard.core.index.flow import HASH
@@ -16,22 +17,29 @@ from tfshard.core.records.storable import as_float64, storable_table
 from tfshard.core.sources.tables.column_types import as_text
 from tfshard.core.sources.tables.columns import Columns
 from tfshard.core.sources.tables.rows import Rows, shown
+from tfshard.core.sources.tables.timeline import Timeline, why_no_time
 
 
 @dataclass(frozen=True)
 class Divider:
     splitter: Splitter
     columns: Columns
+    timeline: Timeline | None = None
 
     def __call__(self, rows: Rows, split: str | None) -> Assignment:
         """Rejects the rows whose --split-column names no split."""
         options, named = self.splitter.options, self._named(rows, split)
+        if self.timeline:
+            return self.timeline.divided(*self._timed(rows, named, self.timeline))
         if not any(map(options.divides, named.names)):
             return named
         return self.splitter(named, self._keys(rows), self._strata(rows) if options.stratify else None)
 
     def inputs(self, rows: Rows, split: str | None, place: bytes) -> pa.Table:
         """What a splitter is fitted to. `place` sorts these rows among the source's others."""
+        if self.timeline:
+            named, times = self._timed(rows, self._named(rows, split), self.timeline)
+            return pa.table({"time": times[_in_train(named)]})
         free = self.splitter.options.divides_each(self._named(rows, split))
         inputs = {HASH: self._keys(rows), "stratum": self._strata(rows)}
         # The order would be most of what a pass keeps on disk.
@@ -40,6 +48,15 @@ class Divider:
             within = pa.Array.from_buffers(pa.binary(8), len(free), [None, numbers]).cast(pa.binary())
             inputs["order"] = pc.binary_join_element_wise(place, within, b"")
         return pa.table(inputs).filter(free)
+
+    def _timed(
+        self, rows: Rows, named: Assignment, timeline: Timeline
+    ) -> tuple[Assignment, NDArray[np.float64]]:
+        column = rows.columns.get(self.columns.time or "", pa.nulls(len(rows.numbers)))
+        times = timeline.times(column)
+        lost = np.isnan(times) & _in_train(named)
+        rows.reject({at: why_no_time(column, timeline.column, at) for at in np.flatnonzero(lost).tolist()})
+        return Assignment(named.names, named.codes[~lost]), times[~lost]
 
     def _strata(self, rows: Rows) -> Hashes:
         return hash_rows(storable_table(pa.table({"key": _as_key(rows, self.columns.label)})))
@@ -65,6 +82,10 @@ class Divider:
         )
         coded = texts.filter(pc.invert(unfit)).dictionary_encode()
         return Assignment(tuple(coded.dictionary.to_pylist()), coded.indices.to_numpy())
+
+
+def _in_train(named: Assignment) -> NDArray[np.bool_]:
+    return np.array([name == DEFAULT_SPLIT for name in named.names], bool)[named.codes]
 
 
 def _texts(rows: Rows, name: str | None) -> pa.Array:

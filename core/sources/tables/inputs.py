@@ -19,7 +19,7 @@ from tfshard.core.storage.compression import without_twins
 
 _PAPERS = re.compile(
     r"(readme|licen[cs]e|copying|notice|changelog)(\.\w+)?|.*\.(md|py|ipynb|html|pdf|png|jpe?g|ya?ml|toml|crc|names)"
-    r"|_(success|metadata|common_metadata|started_.*|committed_.*)|(dataset_infos?|dataset_dict|state)\.json",
+    r"|.*\.(db|sqlite3?)-(wal|shm|journal)|~\$.*|_(success|metadata|common_metadata|started_.*|committed_.*)|(dataset_infos?|dataset_dict|state)\.json",
     re.IGNORECASE,
 )
 # More pictures than this beside a table are data too.

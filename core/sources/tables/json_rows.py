@@ -28,6 +28,7 @@ from tfshard.core.sources.tables.column_types import (
     wider,
     with_leaf,
 )
+from tfshard.core.sources.tables.json_paths import list_under
 from tfshard.core.sources.tables.lines import Lines, lines_of
 from tfshard.core.sources.tables.rows import Rows, Run, Wanted, Widening, shown
 from tfshard.core.sources.tables.text_file import Blocks, TextFile
@@ -43,6 +44,7 @@ class _Items(Layout):
     """JSON that is not one object a line, read as if it were."""
 
     array: bool = True
+    path: str | None = None
 
     @property
     def seekable(self) -> bool:
@@ -50,7 +52,8 @@ class _Items(Layout):
 
     def blocks(self, size: int) -> Blocks:
         items = _parsers.JsonItems(self.array)
-        for block, reached in self.text.blocks(size):
+        blocks = self.text.blocks(size)
+        for block, reached in list_under(blocks, self.path, self.text.file.path) if self.path else blocks:
             yield items.rewrite(block), reached
         if not items.closed:
             raise DataError(
@@ -74,6 +77,8 @@ class JsonRows(Lines):
 
     def layout(self, file: File) -> Layout:
         text, head = TextFile.open(file, self.options.encoding)
+        if self.options.rows:
+            return _Items(text, Dialect(), path=self.options.rows)
         if self.options.skip_rows or is_json_lines(head):
             return super().layout(file)
         return _Items(text, Dialect(), array=head.lstrip().startswith(b"["))

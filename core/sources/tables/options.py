@@ -47,7 +47,7 @@ def _decimal(value: Any) -> str:
     return str(mark)
 
 
-def _by_column(value: Any) -> Pairs:
+def by_column(value: Any) -> Pairs:
     """Also takes `a,b=1`, for `a=1,b=1`."""
     if isinstance(value, Mapping):
         return parse_pairs(value)
@@ -61,21 +61,21 @@ def _by_column(value: Any) -> Pairs:
 
 
 def _kinds(value: Any) -> Pairs:
-    pairs = tuple((name, _KIND_SPELLINGS.get(kind, kind)) for name, kind in _by_column(value))
+    pairs = tuple((name, _KIND_SPELLINGS.get(kind, kind)) for name, kind in by_column(value))
     if any(kind not in KINDS for _, kind in pairs):
         raise ValueError("the kinds are " + ", ".join(KINDS))
     return pairs
 
 
 def _buckets(value: Any) -> Pairs:
-    pairs = _by_column(value)
+    pairs = by_column(value)
     if not all(count.isdecimal() and 0 < int(count) < 2**63 for _, count in pairs):
         raise ValueError("expected COLUMNS=N, with N at least 1")
     return pairs
 
 
 def _separators(value: Any) -> Pairs:
-    pairs = tuple((name, _SEPARATORS.get(text, text)) for name, text in _by_column(value))
+    pairs = tuple((name, _SEPARATORS.get(text, text)) for name, text in by_column(value))
     if not all(text for _, text in pairs):
         raise ValueError("expected COLUMNS=SEPARATOR, such as tags=pipe or ids=space")
     return pairs
@@ -96,7 +96,24 @@ class TableOptions(Settings):
         "--missing",
         "--max-record-size",
     )
-    """The flags that say how a file is written. The others change its columns."""
+    """The flags that say how delimited text is written."""
+    PARTS: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "excel": ("--sheet",),
+        "sqlite": ("--table", "--query"),
+        "json": ("--rows",),
+        "jsonl": ("--rows",),
+    }
+    """By format, the flags that say which part of a file to read."""
+    SHAPING: ClassVar[tuple[str, ...]] = (
+        "type",
+        "lists",
+        "missing",
+        "fill",
+        "log1p",
+        "hash_buckets",
+        "rename",
+    )
+    """The options that change a column's name or values."""
 
     columns: tuple[str, ...] = option(
         (),
@@ -123,7 +140,7 @@ class TableOptions(Settings):
         unset="an empty cell; among numbers also NA, N/A, NaN, null and None",
     )
     fill: Pairs = option(
-        (), "Store a value in place of missing ones.", metavar="COLUMNS=VALUE", parse=_by_column
+        (), "Store a value in place of missing ones.", metavar="COLUMNS=VALUE", parse=by_column
     )
     log1p: tuple[str, ...] = option(
         (), "Store log(1 + x), and -log(1 - x) for a negative x.", metavar="COLUMNS"
@@ -133,6 +150,22 @@ class TableOptions(Settings):
         "Store a bucket from 0 to N - 1, as tf.strings.to_hash_bucket_fast gives it.",
         metavar="COLUMNS=N",
         parse=_buckets,
+    )
+    sheet: str | None = option(
+        None,
+        "The sheet of a workbook: its name, or its number from 1.",
+        metavar="NAME",
+        parse=str,
+        unset="the first",
+    )
+    table: str | None = option(
+        None, "The table or view of a SQLite file.", metavar="NAME", unset="its only table"
+    )
+    query: str | None = option(None, "A SELECT whose rows are read from a SQLite file.", metavar="SQL")
+    rows: str | None = option(
+        None,
+        "The key of a JSON object whose list holds the rows; data/items for a nested one.",
+        metavar="KEY",
     )
     delimiter: str | None = option(
         None, "The character between cells.", metavar="CHAR", parse=_delimiter, unset="detected"
@@ -173,5 +206,7 @@ class TableOptions(Settings):
     )
 
     def check(self) -> None:
+        if self.table and self.query:
+            raise UsageError("--table and --query both say what to read. Give one of them.")
         if self.max_record_size > _LARGEST_RECORD:
             raise UsageError("--max-record-size cannot be more than 1GB.")

@@ -90,7 +90,8 @@ class Rows:
 
     Attributes:
         hashed_as: What decides a row's split in place of a column that has JSON numbers as text: the column with
-            each number in its shortest form. Splits must not depend on spelling, and never have.
+            each number in its shortest form. For numbers with marks between thousands, it is their text. A row
+            keeps its split in every release.
     """
 
     columns: dict[str, pa.Array]
@@ -160,11 +161,13 @@ class Format(ABC):
     Attributes:
         typed: Its values have types of their own, and are not just text.
         sparse: Each row names its own columns.
+        prose: Text that it gives is text on purpose, and no number in disguise.
         enterable: A plain file can be entered at any offset, to `guess` its runs.
     """
 
     typed: ClassVar[bool] = False
     sparse: ClassVar[bool] = False
+    prose: ClassVar[bool] = True
     enterable: ClassVar[bool] = False
 
     options: TableOptions

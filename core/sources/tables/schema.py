@@ -15,6 +15,7 @@ from tfshard.core.sources.tables import cells
 from tfshard.core.sources.tables.column_types import Kind, as_text, leaf_of, wider, with_leaf, words_for
 from tfshard.core.sources.tables.columns import Columns, opened_kinds
 from tfshard.core.sources.tables.declaring import WORDS, declare
+from tfshard.core.sources.tables.grouped_numbers import Marks, style_for, ungrouped
 from tfshard.core.sources.tables.inputs import Input
 from tfshard.core.sources.tables.rows import Format, Rows, Run, Wanted, Widening, shown
 
@@ -28,6 +29,7 @@ class Schema:
     kinds: Of the columns in the files.
     cells: Of the text that is typed afterwards: the items of --lists, and the values in folders' names.
     only: The columns to read; None for all, also any that the sample did not have.
+    marks: Of the columns of text that are numbers with marks between thousands. Their kinds are in `cells`.
     """
 
     format: Format
@@ -36,9 +38,12 @@ class Schema:
     columns: Columns = field(default_factory=Columns)
     only: frozenset[str] | None = None
     skipped: frozenset[str] = frozenset()
+    marks: Mapping[str, Marks] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
-        return {"columns": dict(self.kinds), "cells": dict(self.cells)}
+        return {"columns": dict(self.kinds), "cells": dict(self.cells)} | (
+            {"marks": dict(self.marks)} if self.marks else {}
+        )
 
     def widened(self, hint: Mapping[str, Mapping[str, Kind]]) -> "Schema":
         def merged(known: Mapping[str, Kind], more: Mapping[str, Kind]) -> dict[str, Kind]:
@@ -58,6 +63,7 @@ class Schema:
     def _final(self) -> dict[str, Kind]:
         columns = self.columns
         kinds = {**self.cells, **opened_kinds(self.kinds, columns.opened)}
+        kinds |= {name: self.cells.get(name, "empty") for name in self.marks}
         kinds |= {name: with_leaf(kinds[name], "text") for name in columns.buckets}
         kinds |= {
             name: ["text" if name in columns.buckets else self.cells.get(name, "empty")]
@@ -75,7 +81,7 @@ class Schema:
             numeric = name not in columns.lists and (
                 declared in ("float", "float64", "bool") or declared == leaf
             )
-            if not (numeric or (leaf == "int" and self.format.typed)):
+            if name in self.marks or not (numeric or (leaf == "int" and self.format.typed)):
                 kinds[name] = with_leaf(kinds[name], "text")
         skipped = self.skipped if self.only is None else frozenset(kinds.keys() - self.only)
         return Wanted(kinds, loose, skipped, closed=self.only is not None)
@@ -111,20 +117,37 @@ class Schema:
                 )
         for name, separator in columns.lists.items():
             if name in rows.columns and not is_list(rows.columns[name].type):
-                lists, items = _items(as_text(rows.columns[name]), separator)
+                lists, items = list_items(as_text(rows.columns[name]), separator)
                 if name not in columns.declared and name not in columns.buckets:
                     numbers = np.repeat(rows.numbers, np.diff(lists.offsets))
                     items = rows.read_cells(name, items, self.cells.get(name, "empty"), numbers)
                 rows.columns[name] = lists.around(items)
                 if (shortest := rows.hashed_as.pop(name, None)) and pa.types.is_string(items.type):
-                    lists, items = _items(as_text(shortest), separator)
+                    lists, items = list_items(as_text(shortest), separator)
                     rows.hashed_as[name] = lists.around(items)
         failures: dict[int, tuple[str, str]] = {}
+        style = rows.style
+        for name in self.marks.keys() & rows.columns.keys():
+            failures |= self._read_grouped(rows, name)
+        rows.style = style
         for name, kind in columns.declared.items():
+            if name in self.marks:
+                continue
             failures |= declare(rows, name, kind) if name in rows.columns else {}
             if name in rows.hashed_as:
                 rows.hashed_as[name] = as_text(rows.hashed_as[name])
         rows.reject(failures)
+
+    def _read_grouped(self, rows: Rows, name: str) -> dict[int, tuple[str, str]]:
+        texts, rows.style = rows.columns[name], style_for(self.marks[name])
+        plain = ungrouped(texts, self.marks[name])
+        if kind := self.columns.declared.get(name):
+            rows.columns[name] = plain
+            return declare(rows, name, kind)
+        numbers = rows.read_cells(name, plain, self.cells.get(name, "empty"))
+        if not pa.types.is_string(numbers.type):
+            rows.columns[name], rows.hashed_as[name] = numbers, texts
+        return {}
 
     def start_again(self, found: Found, input: Input) -> SchemaWidened:
         name, widening = next(iter(next(iter(found.values())).items()))
@@ -147,7 +170,7 @@ def hint_of(found: Found) -> dict[str, Any]:
     return {part: {name: widening.kind for name, widening in each.items()} for part, each in found.items()}
 
 
-def _items(texts: pa.Array, separator: str) -> tuple[Lists, pa.Array]:
+def list_items(texts: pa.Array, separator: str) -> tuple[Lists, pa.Array]:
     """`[1, 2]`, as pandas writes a list, loses its brackets. Spaces around an item are dropped."""
     texts = pc.utf8_trim(texts, " ")
     bracketed = pc.and_(pc.starts_with(texts, "["), pc.ends_with(texts, "]"))

@@ -15,6 +15,7 @@ from tfshard.core.base.units import counted
 from tfshard.core.dataset.chunks import Section, sections_of
 from tfshard.core.dataset.labels import TEXT_BESIDE
 from tfshard.core.dataset.ledger import ref_id
+from tfshard.core.dataset.manifest import COLUMNS
 from tfshard.core.index.classes import Classes
 from tfshard.core.index.listing import Listed, Listing
 from tfshard.core.index.splits import Splitter
@@ -23,11 +24,14 @@ from tfshard.core.records.arrow_types import stated_features
 from tfshard.core.records.batch import Ref
 from tfshard.core.records.spool import Spool
 from tfshard.core.sources.options import DECODING, SPLIT_COLUMNS, SourceOptions, SourceSettings
+from tfshard.core.sources.preparing import FitOptions, TimeOptions, TokenOptions
 from tfshard.core.sources.range_source import RangeIndex, Ranges, cuts_in, cuts_of, guessed
 from tfshard.core.sources.source import Index, Reader, Source, SourceInfo
 from tfshard.core.sources.splitting import splitter_for
 from tfshard.core.sources.tables import diagnostics, formats, labels, survey
+from tfshard.core.sources.tables.cells import Style
 from tfshard.core.sources.tables.class_labels import ClassLabels
+from tfshard.core.sources.tables.column_file import RawColumns
 from tfshard.core.sources.tables.column_types import leaf_of, with_leaf
 from tfshard.core.sources.tables.columns import columns_of
 from tfshard.core.sources.tables.dividing import Divider
@@ -41,10 +45,9 @@ from tfshard.core.sources.tables.rows import Format, Rows, Run, Wanted
 from tfshard.core.sources.tables.scanning import Findings, Scan
 from tfshard.core.sources.tables.schema import Schema
 from tfshard.core.sources.tables.shaping import Shaping, fill_kind
+from tfshard.core.sources.tables.timeline import Timeline
 from tfshard.core.steps.step import Step
 from tfshard.core.storage import File
-
-_ANY_TEXT = ("--encoding", "--skip-rows", "--max-record-size")
 
 
 class _BeyondSample(Exception):
@@ -178,15 +181,16 @@ class TableSource:
         if not schema.kinds:
             schema = self._without_sample(schema, [rows for _, rows in everything])
         self._doubts = survey.differing_columns(schema, everything)
-        self._schema = schema = self._with_options(schema, sample)
+        schema = survey.with_grouped_numbers(self._with_options(schema, sample), sample, everything)
+        self._schema, self._style = schema, everything[0][1].style if everything else Style()
         self._shaping, columns, splits = Shaping.of(schema), schema.columns, self._settings.splits
-        self._doubts += diagnostics.nearly_numbers(schema, everything)
+        self._doubts += diagnostics.nearly_numbers(schema, everything, formats.flags_for(self._name))
         self._doubts += diagnostics.total_rows(everything) + diagnostics.one_object(schema, everything)
         if splits.stratify and columns.label not in columns.kept:
             raise UsageError("--stratify needs one class for each row. Name their column with --label.")
-        self._divider = Divider(
-            Splitter(splits, "rows"), replace(columns, label=None) if self._label_in_key else columns
-        )
+        timeline, fits = Timeline.of(self._settings.times, splits), _fits(self._settings)
+        keyed = replace(columns, label=None) if self._label_in_key else columns
+        self._divider = Divider(Splitter(splits, "rows"), keyed, timeline)
         label, self._label_kind = None, None
         if columns.label in columns.kept and columns.label and self._words:
             narrow = _narrowed(schema, columns.label)
@@ -196,14 +200,14 @@ class TableSource:
             kind = "int" if columns.label in columns.buckets else leaf_of(schema.kind_of(columns.label))
             if kind in ("text", "marker"):
                 self._label_kind, self._sorted = "words", labels.is_sorted(seen)
-                schema = schema if survey_types or splits.fits else narrow
+                schema = schema if survey_types or fits else narrow
             elif kind in ("int", "bool") and columns.label not in columns.log1p:
                 self._label_kind = "ids" if labels.are_class_ids(seen) else "numbers"
                 self._sorted = labels.is_sorted(seen)
         # An edit must know every class beforehand, also where they are numbers.
         words = self._label_kind == "words" or bool(self._label_kind and self._settings.edits.relabels)
-        scan = Scan(self._reading(schema), label if words else None, self._divider if splits.fits else None)
-        self.scan = scan if words or splits.fits or survey_types else None
+        scan = Scan(self._reading(schema), label if words else None, self._divider if fits else None)
+        self.scan = scan if words or fits or survey_types else None
 
     def _reading(self, schema: Schema) -> Schema:
         return replace(schema, format=schema.format.for_workers())
@@ -235,9 +239,9 @@ class TableSource:
             if everything.kinds == schema.kinds:
                 raise
             return self._with_options(everything, sample)
-        needed = {*columns.kept, columns.key, columns.split}
+        needed = {*columns.kept, columns.key, columns.split, columns.time}
         unused = frozenset(name for name in schema.kinds if name not in needed and name not in columns.opened)
-        by_content = not columns.key and settings.splits.divides(None)
+        by_content = not (columns.key or columns.time) and settings.splits.divides(None)
         schema = replace(schema, columns=columns, only=None, skipped=frozenset() if by_content else unused)
         if (
             settings.tables.columns
@@ -254,9 +258,11 @@ class TableSource:
                 schema = schema.widened({part: {name: needs}})
         return schema
 
-    def described(self, splitter: Splitter) -> Ranges:
+    def described(self, splitter: Splitter, timeline: Timeline | None = None) -> Ranges:
+        """`timeline` has been fitted to the shares, if there are any."""
         settings, schema, columns = self._settings, self._schema, self._schema.columns
         notes, warnings = [*self._notes, survey.kinds_note(schema)], [*self._warnings, *self._doubts]
+        notes += survey.marks_notes(schema)
         label = columns.label and columns.stored_as(columns.label)
         classes, numbered, open_classes = Classes(), False, False
         if self._label_kind == "words":
@@ -283,6 +289,11 @@ class TableSource:
         stop = self._planner.stop
         resolved = schema.to_json() | ({} if self._words else {"words": False})
         resolved |= {"limit": list(astuple(stop))} if stop else {}
+        if timeline:
+            resolved |= {"time": list(timeline.starts)}
+            notes.append(timeline.note(schema.kind_of(columns.time or "") in ("text", "date", "timestamp")))
+        shaped = any(getattr(settings.tables, name) for name in TableOptions.SHAPING) or schema.marks
+        described = shaped or settings.prepares_columns or self._style != Style()
         info = SourceInfo(
             self._name,
             self._planner.size,
@@ -291,6 +302,14 @@ class TableSource:
             classes,
             open_classes,
             resolved | dict(splitter.resolved),
+            files={COLUMNS: RawColumns.of(schema, self._style).to_bytes()} if described else {},
+            columns=tuple(map(columns.stored_as, columns.kept)),
+            texts=tuple(
+                columns.stored_as(n)
+                for n in columns.kept
+                if schema.kind_of(n) == "text" and n not in columns.buckets
+            ),
+            transient=tuple(map(columns.stored_as, columns.transient)),
             shuffle_records=bool(settings.splits.shuffle),
             notes=tuple(notes),
             warnings=(*warnings, *splitter.warnings),
@@ -300,7 +319,11 @@ class TableSource:
             columns.stored_as(name): each for name, each in self._stated.items() if name in columns.kept
         }
         shaping = replace(self._shaping, declared=stated | self._shaping.declared)
-        reader = TableReader(self._reading(schema), shaping, replace(self._divider, splitter=splitter))
+        reader = TableReader(
+            self._reading(schema),
+            shaping,
+            replace(self._divider, splitter=splitter, timeline=timeline or self._divider.timeline),
+        )
         return TableRanges(self._planner, info, reader, schema.wanted, numbered)
 
     def check_splits(self) -> "TableSource":
@@ -323,6 +346,11 @@ class _Glance(TableSource):
         if error and few and not format.sparse:
             raise error
         raise _BeyondSample
+
+
+def _fits(settings: SourceSettings) -> bool:
+    """Whether all rows must be seen before one has its split."""
+    return settings.splits.fits or bool(settings.times.split_by_time and not settings.times.split_at)
 
 
 def _narrowed(schema: Schema, name: str) -> Schema:
@@ -356,16 +384,10 @@ class Tables(Source):
         return f"a source that is read as {self.format}"
 
     def options(self) -> Collection[str]:
-        flags = flags_of(SourceOptions, TableOptions, PictureOptions).union(SPLIT_COLUMNS) - {
-            "--files",
-            "--skip-missing",
-            *DECODING,
-        }
-        if self.format in ("csv", "tsv"):
-            return flags
-        return flags.difference(TableOptions.DIALECT).union(
-            _ANY_TEXT * (self.format not in ("parquet", "arrow"))
-        )
+        groups = SourceOptions, TableOptions, PictureOptions, FitOptions, TokenOptions, TimeOptions
+        of_formats = map(formats.flags_for, self.formats)
+        flags = flags_of(*groups).difference(["--files", "--skip-missing"], DECODING, *of_formats)
+        return flags.union(SPLIT_COLUMNS, formats.flags_for(self.format))
 
     def advice(self, flag: str) -> str:
         return "Leave it out, or give --format."
@@ -380,28 +402,34 @@ class Tables(Source):
             _Glance(self.format, format, inputs, settings, [], [], all_files=all_files)
 
     def index(self, listed: Listed, hints: Sequence[Any] = ()) -> Index:
-        splits = self.settings.splits
+        splits, fits = self.settings.splits, _fits(self.settings)
+        timeline = Timeline.of(self.settings.times, splits)
         source = listed.whole().map(
             lambda each: reduce(TableSource.revised, hints, self._open(each).check_splits())
         )
         surveys = sum(isinstance(hint, Mapping) and bool(hint.get("late")) for hint in hints) > 1
         # The second pass has nothing to do unless the first has widened a type, which one column hardly can.
-        passes = 2 if splits.fits or surveys else 1 if self.settings.source.label else 0
+        passes = 2 if fits or surveys else 1 if self.settings.source.label else 0
         guesses, results = None, []
         for number in range(1, passes + 1):
             sections = source.flow(TableSource.sections_to_scan)
             guesses = guesses or guessed(sections)
             scan = source.map(lambda each: each.scan)
             found = cuts_of(sections, guesses, spread=True).map(lambda cut, scan: scan(cut), scan)
-            found = found.kept() if splits.fits else found
+            found = found.kept() if fits else found
             findings = found.map(lambda each: [each] * isinstance(each, Findings)).summary(Findings.sum)
             source = source.map(TableSource.scanned, findings)
             results.append((number, found))
         source = source.map(TableSource.scanned_alone)
         scans = source.map(lambda each: each.scans)
-        inputs = source.flow(lambda each: each.inputs_alone() if splits.fits and each.scans > passes else ())
-        if splits.fits:
+        inputs = source.flow(lambda each: each.inputs_alone() if fits and each.scans > passes else ())
+        if fits:
             inputs = inputs.plus(*(found.map(partial(_inputs, number), scans) for number, found in results))
+        if timeline and fits:
+            plain = source.map(lambda _: Splitter(splits, "rows"))
+            return RangeIndex(
+                source.map(TableSource.described, plain, timeline.fitted(plain, inputs)), guesses
+            )
         splitter = splitter_for(splits, source, inputs, "rows")
         return RangeIndex(source.map(TableSource.described, splitter), guesses)
 

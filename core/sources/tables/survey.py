@@ -1,11 +1,13 @@
 """Learns a source's columns from samples across it, and says what it found."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tfshard.core.base.errors import DataError
 from tfshard.core.sources.tables.column_types import words_for
+from tfshard.core.sources.tables.grouped_numbers import marks_of
 from tfshard.core.sources.tables.inputs import Input
 from tfshard.core.sources.tables.names import listed
 from tfshard.core.sources.tables.rows import Format, Rows, Run
@@ -17,6 +19,7 @@ SAMPLED_FILES = 32
 _SAMPLE_BYTES = 1_500_000
 _LEAST_BYTES = 64_000
 _WARNED = 5
+_NUMBERS = (None, "int", "float", "float64")
 
 
 def sample_of(format: Format, inputs: Sequence[Input]) -> Sample:
@@ -40,6 +43,29 @@ def sampled_rows(schema: Schema, sample: Sample) -> list[tuple[Input, Rows]]:
         for input, run in sample
         for rows, _ in schema.read(run, input)
         if run.number or not rows.rejects
+    ]
+
+
+def with_grouped_numbers(schema: Schema, sample: Sample, rows: Sequence[tuple[Input, Rows]]) -> Schema:
+    """`rows` are those of the sample, with no option applied."""
+    columns, marks = schema.columns, {}
+    for name in () if schema.format.prose else columns.kept:
+        free = name not in (*columns.lists, *columns.buckets) and columns.declared.get(name) in _NUMBERS
+        if free and schema.kinds.get(name) == "text":
+            marks[name] = marks_of([each.columns[name] for _, each in rows if name in each.columns])
+    found = {name: each for name, each in marks.items() if each}
+    return learned(replace(schema, marks=found), sample) if found else schema
+
+
+def marks_notes(schema: Schema) -> list[str]:
+    names = [
+        name
+        for name in schema.marks
+        if schema.kind_of(name) != "text" and name not in schema.columns.declared
+    ]
+    return [
+        f"read {listed(names)} as numbers with marks between thousands; --type {name}=text keeps the text"
+        for name in names[:1]
     ]
 
 

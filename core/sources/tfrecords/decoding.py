@@ -9,6 +9,7 @@ import pyarrow as pa
 from tfshard.core.base.errors import DataError, Rejected, UsageError
 from tfshard.core.base.features import Features
 from tfshard.core.dataset.labels import TEXT_BESIDE
+from tfshard.core.dataset.tokens import token_feature
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.media.image.picture import open_picture
 from tfshard.core.reading.columns import holds_doubles, typed_columns
@@ -42,7 +43,7 @@ _TILE_NEEDS = (
 
 def decodes(settings: SourceSettings) -> bool:
     """Whether records cannot simply be copied."""
-    return bool(
+    return settings.prepares_columns or bool(
         settings.steps or settings.pictures.given() or settings.edits.given() or settings.source.classes
     )
 
@@ -71,7 +72,10 @@ class Decoding:
         context = {name: feature for name, feature in features.items() if not feature.sequence}
         layout, own = PictureLayout.of(features), not all(isinstance(step, PictureStep) for step in steps)
         labels = {name for name in context if name in (label, TEXT_BESIDE.get(label or ""))}
-        given, viewed = set[str](), set(labels)
+        given = set(context if settings.prepares_columns else ())
+        viewed = {*labels, *filter(None, [token_feature(features)]), *(features if edits.dedupes else ())}
+        if settings.times.sequences_by and len(context) < len(features):
+            raise UsageError("these records are SequenceExamples already. Leave out --sequences-by.")
         if edits.where:
             where = Where.of(edits.where)
             viewed |= set(where.among(features))

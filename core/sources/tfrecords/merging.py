@@ -2,14 +2,14 @@
 
 import functools
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tfshard.core import storage
 from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.base.features import Features, merge_features
-from tfshard.core.dataset.manifest import META, SCHEMA, Manifest
+from tfshard.core.dataset.manifest import COLUMNS, META, SCHEMA, Manifest, prepares_rows
 from tfshard.core.index.classes import Classes
 from tfshard.core.index.label_map import LABEL_MAP, to_pbtxt
 from tfshard.core.index.listing import Listing, Location
@@ -87,8 +87,9 @@ def merge(parts: Sequence[Part], descriptions: Sequence[Description], by_name: b
     for part in sorted(parts, key=lambda part: len(part.own.classes) if part.own else 0):
         files |= _companions(part)
     classes = _united([found.classes for found in descriptions], by_name)
-    if by_name and files:
-        files = {LABEL_MAP: to_pbtxt(classes)}
+    _check_same_fits(parts)
+    if by_name:
+        files = with_label_map(files, classes)
     return Merged(
         classes,
         next((found.label for _, found in described if found.label), None),
@@ -102,6 +103,27 @@ def merge(parts: Sequence[Part], descriptions: Sequence[Description], by_name: b
         functools.reduce(merge_features, (found.features for found in descriptions)),
         _united([found.mask_classes for found in descriptions], by_name),
     )
+
+
+def _check_same_fits(parts: Sequence[Part]) -> None:
+    def fits(part: Part) -> dict[str, bytes]:
+        return {
+            name: data for name, data in _companions(part).items() if prepares_rows(name) and name != COLUMNS
+        }
+
+    own = [part for part in parts if part.own]
+    for part in own[1:]:
+        if fits(part) != fits(own[0]):
+            raise DataError(
+                f"{own[0].collection.root} and {part.collection.root} cannot be merged: their values were made by "
+                "different fits or tokenisers. Convert one of them again, with the other as --fitted-from."
+            )
+
+
+def with_label_map(files: Mapping[str, bytes], classes: Classes) -> dict[str, bytes]:
+    """A dataset's files, with one list of these classes in place of any that they have."""
+    kept = {name: data for name, data in files.items() if prepares_rows(name)}
+    return kept | ({LABEL_MAP: to_pbtxt(classes)} if len(kept) < len(files) else {})
 
 
 def _united(lists: Sequence[Classes], by_name: bool) -> Classes:

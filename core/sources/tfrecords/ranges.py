@@ -18,6 +18,7 @@ from tfshard.core.dataset.chunks import Section, sections_of
 from tfshard.core.dataset.manifest import Manifest
 from tfshard.core.dataset.pieces import PIECE_BYTES, Piece, shard_piece
 from tfshard.core.dataset.tally import Tally
+from tfshard.core.dataset.tokens import token_feature
 from tfshard.core.index.classes import Classes
 from tfshard.core.index.edits import ClassChange
 from tfshard.core.index.splits import DEFAULT_SPLIT, SplitOptions, Splitter
@@ -30,8 +31,10 @@ from tfshard.core.records.batch import Ref
 from tfshard.core.records.blocks import Codec
 from tfshard.core.sources.editing import relabelling
 from tfshard.core.sources.options import SourceSettings
+from tfshard.core.sources.preparing import FitOptions, TokenOptions
 from tfshard.core.sources.range_source import Ranges
 from tfshard.core.sources.source import SourceInfo
+from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.sources.tfrecords.decoding import Decoding, decodes
 from tfshard.core.sources.tfrecords.dividing import Divider
 from tfshard.core.sources.tfrecords.merging import Merged, Part, common_recipe, merge, size_of
@@ -90,7 +93,9 @@ class RecordSource(Ranges):
         masks = PictureLayout.of(merged.features).class_masks
         facts = [PartFacts(found.features, _relabel(found, merged, masks)) for found in descriptions]
         label = merged.label if merged.classes else None
-        self.reader = RecordReader(self._divider, label, merged.classes, salvage, facts, decoding)
+        self.reader = RecordReader(
+            self._divider, label, merged.classes, salvage, facts, decoding, token_feature(merged.features)
+        )
         mask_classes, names = merged.mask_classes, settings.source.classes
         if names and masks and not merged.label:
             mask_classes = Classes(tuple(names), tuple(range(len(names))))
@@ -111,7 +116,12 @@ class RecordSource(Ranges):
             masks=masks,
             mask_classes=mask_classes,
             columns=tuple(merged.features),
-            made_with=_pixel_recipe(parts) if decoding else {},
+            texts=tuple(
+                n
+                for n, f in merged.features.items()
+                if f.content == "text" and f.shape == () and not f.sequence
+            ),
+            made_with=_replayed_recipe(parts) if decoding else {},
         )
 
     @property
@@ -193,6 +203,7 @@ class RecordSource(Ranges):
             if not self._divider.moves(split):
                 counts = dict(zip(own.classes.ids, entry.class_counts, strict=False))
                 tally.labels.setdefault(self._only_split(split), Counter()).update(counts)
+                tally.counts[f"tokens/{self._only_split(split)}"] += entry.tokens or 0
         return tally
 
 
@@ -238,13 +249,15 @@ def _rarest_first(merged: Merged, descriptions: Sequence[Description]) -> tuple[
     return tuple(merged.classes.id_of[name] for name in names)
 
 
-def _pixel_recipe(parts: Sequence[Part]) -> dict[str, Any]:
-    """What all of the parts' images were made with."""
+def _replayed_recipe(parts: Sequence[Part]) -> dict[str, Any]:
+    """What all of the parts' images and columns were made with."""
     shaping = {
         "steps",
         "decoder",
         "decoder_version",
         *(setting.name for setting in settings_of(PictureOptions)),
+        *(setting.name for group in (FitOptions, TokenOptions) for setting in settings_of(group)),
+        *TableOptions.SHAPING,
     }
     recipe = common_recipe([part.collection for part in parts])
     return {key: value for key, value in recipe.items() if key in shaping}

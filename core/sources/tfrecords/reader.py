@@ -18,6 +18,7 @@ from tfshard.core.dataset.labels import count_labels
 from tfshard.core.dataset.pieces import Piece
 from tfshard.core.dataset.rejects import reject_row
 from tfshard.core.dataset.tally import Tally
+from tfshard.core.dataset.tokens import count_tokens
 from tfshard.core.index.classes import Classes
 from tfshard.core.index.flow import HASH, report
 from tfshard.core.reading.collection import RecordFile
@@ -88,6 +89,7 @@ class RecordReader:
     salvage: bool
     parts: Sequence[PartFacts]
     decoding: Decoding | None = None
+    tokens: str | None = None
 
     def __call__(self, refs: Sequence[Ref]) -> Iterator[Any]:
         for position, ref in enumerate(refs):
@@ -167,6 +169,8 @@ class RecordReader:
             )
         splits = self.divider(run.stored, table, detail.split, ref.file)
         tally.labels = count_labels(table, self.label, splits, self.classes)
+        if self.tokens and (moves or isinstance(detail, Streamed)):
+            tally.counts = count_tokens(_lenient_table(records, [self.tokens]), self.tokens, splits)
         return Encoded(records, splits, tally)
 
     def _surveyed(self, records: Framed, ref: Ref, tally: Tally) -> pa.Table | None:

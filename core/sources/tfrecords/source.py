@@ -12,6 +12,7 @@ from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.reading.description import Description
 from tfshard.core.reading.naming import named_like_records
 from tfshard.core.sources.options import SPLIT_COLUMNS, SourceSettings
+from tfshard.core.sources.preparing import FitOptions, TimeOptions, TokenOptions
 from tfshard.core.sources.range_source import RangeIndex, Ranges, cuts_of, guessed
 from tfshard.core.sources.source import Index, Source
 from tfshard.core.sources.splitting import splitter_for
@@ -41,9 +42,9 @@ class TFRecords(Source):
         return "tfrecords" if len(others) < len(names) and only_sidecars else None
 
     def options(self) -> Collection[str]:
-        return {*SPLIT_COLUMNS, "--label", "--classes", "--merge-classes", *flags_of(PictureOptions)} - {
-            "--layout"
-        }
+        flags = flags_of(PictureOptions, FitOptions, TokenOptions, TimeOptions)
+        flags -= {"--layout", "--split-by-time", "--split-at"}
+        return {*SPLIT_COLUMNS, "--label", "--classes", "--merge-classes", *flags}
 
     def index(self, listed: Listed, hints: Sequence[Any] = ()) -> Index:
         settings, parts = self.settings, listed.whole().map(self.parts_in)

@@ -50,8 +50,7 @@ def preprocess(
     options = PictureOptions(
         **{s.name: recipe[s.name] for s in settings_of(PictureOptions) if s.name in recipe}
     )
-    tables = recipe.get("steps", ())
-    chain = list(prepared(_recorded(tables) if steps is None else _checked(tables, steps), options))
+    chain = list(prepared(steps_to_replay(recipe, steps), options))
     reading = Decoding.of(chain, options), _decoder(recipe, decoder, image)
     try:
         picture = _through([*chain, OpenPictures(options)], _opened(image, *reading)).with_channels(
@@ -62,6 +61,11 @@ def preprocess(
     except Rejected as why:
         name = os.fspath(image) if isinstance(image, str | os.PathLike) else "the image"
         raise DataError(f"{name} cannot be preprocessed: {why}.") from None
+
+
+def steps_to_replay(recipe: Mapping[str, Any], given: Sequence[Any] | None) -> list[Step]:
+    tables = recipe.get("steps", ())
+    return _recorded(tables) if given is None else _checked(tables, given)
 
 
 def _decoder(recipe: Mapping[str, Any], given: Any, image: Any) -> Extension | None:
@@ -108,7 +112,7 @@ def _recorded(tables: Sequence[Mapping[str, Any]]) -> list[Step]:
             what = f"step {table['class']}" if "class" in table else f"function {table['function']}"
             raise UsageError(
                 f"the dataset was made with the {what}, and a manifest holds no code. "
-                "Give all the steps again: preprocess(image, steps=[...])."
+                "Give all the steps again: preprocess(..., steps=[...])."
             )
     return _checked(tables, tables)
 

@@ -109,8 +109,6 @@ def test_text_keeps_blank_lines_and_rejects_damaged_ones(read):
 
 
 def test_what_is_no_table_or_takes_no_such_option_is_refused(read):
-    with pytest.raises(DataError, match="Save the sheet as CSV"):
-        read(b"\xd0\xcf\x11\xe0" + bytes(100), "book.xls")
     with pytest.raises(UsageError, match="--delimiter does not apply"):
         read('{"a": 1}\n', "t.jsonl", delimiter=";")
     with pytest.raises(DataError, match="has no rows"):
