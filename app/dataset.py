@@ -6,10 +6,9 @@ import operator
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tfshard.core.base.errors import UsageError, nearest
 from tfshard.core.base.features import Features
@@ -23,6 +22,11 @@ from tfshard.core.reading.description import Description, describe, surveyed
 from tfshard.core.reading.finding import find
 from tfshard.core.reading.labels import OBJECT_LABELS
 from tfshard.split import Split
+
+if TYPE_CHECKING:
+    import keras
+
+    from tfshard.core.jobs.preparing.replay import RowReplay
 
 __all__ = ["Dataset", "Split", "open"]
 
@@ -152,11 +156,14 @@ class Dataset(Mapping[str, Split]):
         image_size: int | tuple[int, int] | None = None,
         steps: Sequence[Any] | None = None,
         decoder: Any = None,
-    ) -> NDArray[np.float32]:
-        """One new image as `load(supervised=True)` would yield it, had it been converted with the others.
+    ) -> Any:
+        """One new image or row, as if it had been converted with the others.
+
+        An image comes as `load(supervised=True)` would yield it, and a row as a dict like `split[0]`.
 
         Args:
-            image: A path, encoded bytes, an array or a Pillow image.
+            image: A path, encoded bytes, an array or a Pillow image. Or a row: a mapping from the names of the
+                source's columns to raw values, as text or with their types.
             image_size: What was given to `load`, if anything. Only this imports TensorFlow.
             steps: The conversion's steps, needed where it had code of your own. Steps that differ from the
                 manifest's are refused. None in the place of one of your own leaves it out.
@@ -168,9 +175,14 @@ class Dataset(Mapping[str, Split]):
 
         manifest = self.collection.manifest
         field = next((field for field in fields_of(self.features) if field.role == "image"), None)
+        if field is None and self.collection.is_dataset and hasattr(image, "keys"):
+            if image_size is not None or decoder is not None:
+                raise UsageError("image_size and decoder are for images, and this is a row. Leave them out.")
+            return self._rows(dict(image), steps)
         if manifest is None or manifest.foreign is not None or field is None:
             raise UsageError(
                 f"{self.path} is not a dataset of images that tfshard converted, so it has no steps."
+                + " Give a row as a dict." * self.collection.is_dataset
             )
         pixels = preprocess(manifest.recipe, image, channels=field.channels, steps=steps, decoder=decoder)
         if pixels.dtype != np.uint16:
@@ -183,3 +195,45 @@ class Dataset(Mapping[str, Split]):
         from tfshard.loading.pictures import resized
 
         return resized(scaled, size_pair(image_size)).numpy()
+
+    def serving_layer(self) -> "keras.layers.Layer":
+        """A layer of TensorFlow ops that takes a dict of raw columns, and gives them as `load` does.
+
+        Its `inputs()` are the Keras inputs for such a dict. It replays no step of your own, and no tokeniser.
+        """
+        from tfshard.loading.serving import ServingLayer
+
+        return ServingLayer.of(self._rows)
+
+    @property
+    def vocabulary_sizes(self) -> dict[str, int]:
+        """For each feature that holds ids or buckets, how many there can be: the `input_dim` of its embedding."""
+        sizes = {name: each.vocabulary_size for name, each in self.features.items() if each.vocabulary_size}
+        hashed = self._rows.raw.columns if "hash_buckets" in self.recipe else ()
+        return {each.stored_as: each.hash_buckets for each in hashed if each.hash_buckets} | sizes
+
+    def vocabulary(self, name: str) -> list[str]:
+        """The values that a feature's ids stand for, in their order. Higher ids are for unknown values."""
+        from tfshard.core.jobs.preparing.vocabulary import values_in
+
+        fits = self._rows.fits
+        known = {column: fit.vocabulary for column, fit in fits.fitted.columns.items() if fit.vocabulary}
+        if name not in known:
+            raise UsageError(
+                f"{name!r} has no vocabulary.{nearest(name, known)} These have: {', '.join(known) or 'none'}."
+            )
+        values = values_in(known[name], fits.files[known[name].file]).to_pylist()
+        return [each.decode(errors="surrogateescape") for each in values]
+
+    @functools.cached_property
+    def _rows(self) -> "RowReplay":
+        from tfshard.core.jobs.preparing.replay import RowReplay
+
+        if not (self.collection.manifest and self.collection.is_dataset):
+            raise UsageError(
+                f"{self.path} is not a dataset that tfshard converted, so it has no column options."
+            )
+        return RowReplay(self.path, self.collection.manifest)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_rows"}

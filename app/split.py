@@ -80,6 +80,16 @@ class Split:
         """The dataset's class names, which all of its splits share."""
         return self.dataset.classes
 
+    @property
+    def tokens(self) -> int | None:
+        """How many its records hold, less any padding; None unless tfshard has tokenised them."""
+        manifest, shards = self.dataset.collection.manifest, {file.shard for file in self.files}
+        entries = [
+            each for each in (manifest.splits.values() if manifest else ()) if shards.issuperset(each.shards)
+        ]
+        counts = [each.tokens for each in entries if each.tokens is not None]
+        return sum(counts) if counts and sum(each.records for each in entries) == len(self) else None
+
     def num_classes(self, one_hot: bool = False) -> int:
         """As `Dataset.num_classes`."""
         return self.dataset.num_classes(one_hot)

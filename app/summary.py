@@ -54,6 +54,7 @@ def summary_json(written: Written, seconds: float) -> dict[str, Any]:
         "splits": {
             name: {"records": split.records, "shards": len(split.shards), "bytes": split.bytes}
             | {"classes": dict(zip(manifest.classes.names, split.class_counts, strict=False))}
+            | ({} if split.tokens is None else {"tokens": split.tokens})
             for name, split in manifest.splits.items()
         },
         "inputs": asdict(manifest.inputs),
@@ -88,7 +89,11 @@ def summary_lines(written: Written, seconds: float) -> list[str]:
             if count
         ]
         listed = ", ".join(classes[:_LISTED_CLASSES]) + ", ..." * (len(classes) > _LISTED_CLASSES)
-        lines.append(f"  {name:<8} {counted(split.records, 'record')}" + f": {listed}" * bool(listed))
+        tokens = "" if split.tokens is None else f", {counted(split.tokens, 'token')}"
+        lines.append(f"  {name:<8} {counted(split.records, 'record')}{tokens}" + f": {listed}" * bool(listed))
+    if unknown := {name: share for name, share in written.run.get("unknown_values", {}).items() if share}:
+        most = sorted(unknown, key=lambda name: -unknown[name])[:_LISTED_CLASSES]
+        lines.append(f"  unknown  {', '.join(f'{unknown[name]:.2%} of {name}' for name in most)}")
     return [*lines, "Read it in TensorFlow with", f"  {reading_line(written.output, manifest)}"]
 
 

@@ -10,12 +10,12 @@ from tfshard.core import storage
 from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.base.settings import settings_of
 from tfshard.core.dataset.commit import claim_output
-from tfshard.core.dataset.manifest import LATEST, LEASE
+from tfshard.core.dataset.manifest import FITTED, LATEST, LEASE
 from tfshard.core.dataset.own_files import is_committed
 from tfshard.core.dataset.run_lock import RunLock
 from tfshard.core.dataset.run_statistics import read_run
 from tfshard.core.index.listing import NoSource
-from tfshard.core.jobs.job import Job, context_of, is_repeatable
+from tfshard.core.jobs.job import LAYOUT_OPTIONS, Job, context_of, is_repeatable
 from tfshard.core.jobs.recipe import Recipe, build_groups
 from tfshard.core.jobs.versions import history
 from tfshard.core.jobs.versions.changes import changed_options
@@ -31,6 +31,7 @@ from tfshard.pipelines.writing import locking, named_runner, output_of, runner_o
 if TYPE_CHECKING:
     from tfshard.pipelines.runner import Runner
 
+_NOT_FITTED_TO = {*LAYOUT_OPTIONS, "compression", "level", "shuffle"}
 _FACTS = ("added", "changed", "removed", "unchanged", "rebuilt", "reshuffled", "reason", "unmixed")
 
 
@@ -76,6 +77,11 @@ def _settings(values: Mapping[str, Any], given: Mapping[str, Any]) -> tuple[Reci
         raise UsageError(
             "stratify moves records between splits as data is added, so nightly cannot use it. Leave it out."
         )
+    if recipe.times.split_by_time and not recipe.times.split_at:
+        raise UsageError(
+            "shares of time move records between splits as data is added, so nightly cannot use them. "
+            "Give split_at in place of split."
+        )
     if recipe.source.limit:
         raise UsageError(
             "limit would choose other inputs each night, so nightly cannot use it. Leave it out."
@@ -101,6 +107,8 @@ def _opened(
     changed = changed_options(recipe, parent) if parent else []
     if parent and "label" not in changed:
         recipe = replace(recipe, known_classes=parent.known_classes)
+    if parent and FITTED in parent.manifest.files and not options.refit and set(changed) <= _NOT_FITTED_TO:
+        recipe = replace(recipe, kept_fits=parent.folder)
     number = max(map(history.number_of, history.read_history(root, latest)), default=0) + 1
     night = Night(root, number, parent, recipe, options)
     try:
@@ -169,4 +177,5 @@ def _line(
         "inputs": shown and asdict(shown.manifest.inputs),
         "parent": night.parent and night.parent.name,
         **{name: noted.get(name) for name in _FACTS},
+        **({"unknown_values": run["unknown_values"]} if "unknown_values" in run else {}),
     }

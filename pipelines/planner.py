@@ -15,15 +15,15 @@ from tfshard.core.index.flow import Summary
 from tfshard.core.index.local_flow import start_on, value_of
 from tfshard.core.jobs.chunk_converter import ChunkConverter
 from tfshard.core.jobs.job import Job, Planned
-from tfshard.core.jobs.planning import Start, Survey, workers_of
+from tfshard.core.jobs.planning import Start, Survey, passes_of, workers_of
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.media import decoders
 from tfshard.core.sources import python
-from tfshard.core.sources.item_source import ItemSource
 from tfshard.core.sources.source import Contents, Index
 from tfshard.core.steps.functions import FunctionStep, parse_function
 from tfshard.core.steps.image.chain import prepared
 from tfshard.core.storage.local_listing import holds_at_least
+from tfshard.core.storage.reader_cache import close_cursors
 from tfshard.pipelines.observer import Observer, showing_progress
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Planner:
         with self._showing_progress():
             self._survey = survey(recipe, self._workers, on_cluster=on_cluster)
         self.format = self._survey.source.format
-        self._of_items = isinstance(self._survey.source, ItemSource)
+        self._of_items, self._passes = self._survey.of_items, passes_of(recipe, self._survey)
         if not self._of_items:
             # For the passes that come before the plan, which --limit may keep short.
             listed = None if recipe.source.limit else self._survey.listed
@@ -94,22 +94,34 @@ class Planner:
             try:
                 return runner.run(replace(job, planned=self.planned), lock, self._observer)
             except SchemaWidened as error:
-                if error.hint in self._hints:
-                    raise
-                self._hints = [*self._hints, error.hint]
-                cause = python.shown(str(error).splitlines()[0], self._survey.source.settings.sources)
-                self._observer.note(f"{cause} Starting again with a wider type.")
+                self._widen(error)
                 self._prepare()
+
+    def _widen(self, error: SchemaWidened) -> None:
+        if error.hint in self._hints:
+            raise error
+        self._hints = [*self._hints, error.hint]
+        cause = python.shown(str(error).splitlines()[0], self._survey.source.settings.sources)
+        self._observer.note(f"{cause} Starting again with a wider type.")
 
     def _prepare(self) -> None:
         def planned(start: Start[Any]) -> Planned:
-            return self._plan_of(*self._survey.index(start, self._hints))
+            index, contents = self._survey.index(start, self._hints)
+            if self._passes:
+                index, contents = self._passes[0].over(index, contents, start(self._passes[1]))
+            return self._plan_of(index, contents)
 
         self.planned: Planned | Callable[[Start[Any]], Planned] = planned
-        if self._survey.listed:
-            with self._showing_progress():
-                self.planned = planned(start_on(self._workers))
-            self._expect(self.plan.size if self.plan else 0)
+        while self._survey.listed and not isinstance(self.planned, Planned):
+            try:
+                with self._showing_progress():
+                    self.planned = planned(start_on(self._workers))
+            except SchemaWidened as error:
+                self._widen(error)
+            finally:
+                close_cursors()
+        if self.plan:
+            self._expect(self.plan.size)
             memory.release()
 
     def _expect(self, size: int) -> None:

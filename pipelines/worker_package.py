@@ -4,6 +4,7 @@ It is made from the installed files, because there may be no checkout. The worke
 launcher's system need not be theirs.
 """
 
+import contextlib
 import importlib.metadata
 import io
 import json
@@ -17,6 +18,8 @@ from tfshard.core.jobs.job import library_versions
 # Workers neither draw progress nor load datasets, and Beam is in their image.
 _NOT_ON_WORKERS = ("apache-beam", "rich", "tensorflow", "tfx-bsl")
 _STORE_EXTRAS = re.compile(r"""extra == ["'](gcs|s3)["']""")
+# Workers get these if the launcher has them.
+_OWN_EXTRAS = re.compile(r"""extra == ["'](text|excel|rasters|arrayrecord)["']""")
 _SUFFIXES = (".py", ".pyx", ".pxd", ".h")
 _SETUP = """\
 from pathlib import Path
@@ -64,6 +67,9 @@ def requirements() -> list[str]:
         name = re.split(r"[^\w.-]", requirement)[0].lower()
         if name not in _NOT_ON_WORKERS and ("extra" not in marker or _STORE_EXTRAS.search(marker)):
             wanted[name] = requirement.strip()
+        elif _OWN_EXTRAS.search(marker):
+            with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+                wanted[name] = f"{name}=={importlib.metadata.version(name)}"
     # A function that travels by value must be read by the cloudpickle that wrote it.
     versions = library_versions() | {"cloudpickle": importlib.metadata.version("cloudpickle")}
     return [

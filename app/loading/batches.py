@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfshard.core.base.errors import UsageError
+from tfshard.core.dataset.tokens import PACKED, SEGMENT_IDS
 from tfshard.loading.fields import PRESENT, RECORD_ID
 from tfshard.loading.graphs import Record, traced
 from tfshard.loading.labels import BOXES, target
@@ -21,7 +22,14 @@ class Batcher:
         """Without what was parsed only to shape or move the rest, and with the masks and the id."""
         plan = self._plan
         if plan.task:
-            keys = {*plan.outputs, *(key + PRESENT for key in plan.outputs), plan.label, plan.id_key, BOXES}
+            keys = {
+                *plan.outputs,
+                *(key + PRESENT for key in plan.outputs),
+                plan.label,
+                plan.id_key,
+                BOXES,
+                SEGMENT_IDS,
+            }
         else:
             unwanted = plan.fields.keys() - {*plan.outputs, plan.id_key}
             keys = set(record.keys() - unwanted - {key + PRESENT for key in unwanted})
@@ -61,7 +69,9 @@ class Batcher:
         if not plan.task:
             return record
         keys = [key for name in plan.outputs for key in (name, name + PRESENT) if key in record]
-        inputs = record[keys[0]] if len(keys) == 1 else {key: record[key] for key in keys}
+        shifted = PACKED if plan.task == "next token" else ()
+        chosen = {key: record[key][..., :-1] if key in shifted else record[key] for key in keys}
+        inputs = chosen[keys[0]] if len(keys) == 1 else chosen
         element = inputs if plan.task == "inputs" else (inputs, target(record, plan, self._options.one_hot))
         # As a third member, Keras would take the id for a sample weight.
         return (element, record[plan.id_key]) if plan.id_key else element

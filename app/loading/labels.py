@@ -4,6 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfshard.core.dataset.tokens import SEGMENT_IDS
 from tfshard.core.index.classes import Classes
 from tfshard.loading.graphs import Record
 from tfshard.loading.plan import Plan
@@ -39,6 +40,8 @@ def target(record: Record, plan: Plan, one_hot: bool) -> Any:
     label = record[plan.label]
     if plan.task == "detection":
         return {"boxes": record[BOXES], "labels": label}
+    if plan.task == "next token":
+        return tf.where(record[SEGMENT_IDS][..., 1:] > 0, label[..., 1:], -1)
     if plan.task == "mask":
         return tf.cast(label, tf.int32) if label.dtype.is_integer else label
     if plan.task == "value" or label.dtype.is_floating:

@@ -96,7 +96,8 @@ class LoadOptions:
     Attributes:
         batch_size: Records in a batch, on this host. None gives single records.
         columns: The features to load; with `supervised`, the model's inputs.
-        supervised: Yield `(inputs, label)` with no strings, in place of a dict.
+        supervised: Yield `(inputs, label)` in place of a dict, with only the text that `columns` names. Packed
+            records give `(tokens, next tokens)`, with -1 for a next token that is padding.
         label: The feature that `supervised` takes for the label. False yields the inputs alone.
         one_hot: Give a class label as a vector with one place for each of `classes`. See `num_classes`.
         image_size: Stretch images and masks to `(height, width)`, or to a square.

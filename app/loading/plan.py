@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from tfshard.core.base.errors import UsageError, nearest
 from tfshard.core.base.features import Feature
+from tfshard.core.dataset.tokens import INPUT_IDS, SEGMENT_IDS, is_packed
 from tfshard.core.index.classes import Classes
 from tfshard.core.reading.description import Description
 from tfshard.core.reading.labels import OBJECT_LABELS
@@ -14,7 +15,7 @@ from tfshard.core.reading.survey import OBJECT_PREFIX
 from tfshard.loading.fields import BOX, KEYPOINT, PRESENT, RECORD, RECORD_ID, Field, fields_of
 from tfshard.loading.options import Augment, LoadOptions, is_layer
 
-Task = Literal["inputs", "value", "class", "classes", "mask", "detection"]
+Task = Literal["inputs", "value", "class", "classes", "mask", "detection", "next token"]
 
 _log = logging.getLogger("tfshard")
 
@@ -92,7 +93,9 @@ def plan_of(described: Description, options: LoadOptions) -> Plan:
             raise UsageError(
                 f"the records have a feature {RECORD_ID} of their own. Give with_id={RECORD_ID!r}."
             )
-    if options.supervised:
+    if options.supervised and options.label in (None, True) and is_packed(described.features):
+        plan = replace(plan, outputs=columns or (INPUT_IDS,), task="next token", label=INPUT_IDS)
+    elif options.supervised:
         named = key(options.label) if isinstance(options.label, str) else None
         masks = [
             field.key
@@ -124,17 +127,15 @@ def _supervised(plan: Plan, columns: tuple[str, ...] | None, options: LoadOption
         shapes = {size for field in others for size in field.sizes}
         chosen = [f for f in others if f.role == "image"] or [f for f in others if f.name not in shapes]
         if text := [field.key for field in chosen if field.is_text]:
-            _log.warning("tfshard: supervised=True leaves out the text columns %s.", ", ".join(text))
+            _log.warning(
+                "tfshard: supervised=True leaves out the text columns %s. To keep one, name it in columns=.",
+                ", ".join(text),
+            )
         inputs = [field.key for field in chosen if not field.is_text]
     else:
         inputs = [key for key in columns if key != plan.label]
-        for key in filter(lambda key: plan.fields[key].is_text, inputs):
-            raise UsageError(
-                f"{key} holds text, and supervised=True yields only numbers. "
-                "Convert it with --hash-buckets, or load it without supervised."
-            )
     if not inputs:
-        raise UsageError("there is no image or number to be a model's input. Load without supervised=True.")
+        raise UsageError("there is no image or number to be a model's input. Name the inputs in columns=.")
     return replace(plan, outputs=tuple(inputs), task=task, label=None if task == "inputs" else plan.label)
 
 
@@ -162,6 +163,8 @@ def _needed(plan: Plan) -> set[str]:
     # Which objects a crop leaves is decided by their boxes, and a keypoint needs all of its parts.
     if any(key.startswith(OBJECT_PREFIX) for key in keys):
         keys |= set(BOX)
+    if plan.task == "next token":
+        keys.add(SEGMENT_IDS)
     if keys & set(KEYPOINT):
         keys |= set(KEYPOINT)
     if plan.task == "detection" or f"{OBJECT_PREFIX}mask" in keys:

@@ -5,32 +5,36 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 
 from tfshard.core.base.errors import DataError
 from tfshard.core.base.features import Features
+from tfshard.core.base.hashing import Hashes
 from tfshard.core.dataset import ledger
 from tfshard.core.dataset.chunks import ChunkBatch, Encoded
-from tfshard.core.dataset.labels import count_labels, names_in, one_name_each
+from tfshard.core.dataset.labels import TEXT_BESIDE, count_labels, names_in, one_name_each
 from tfshard.core.dataset.plan import Plan
 from tfshard.core.dataset.rejects import reject_row
 from tfshard.core.dataset.tally import Tally
+from tfshard.core.dataset.tokens import count_tokens, token_feature
 from tfshard.core.index.classes import Classes
-from tfshard.core.jobs.planning import OpenSource
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.records.batch import Assignment, Batch, Ref
-from tfshard.core.records.encoder import encode, features_of
+from tfshard.core.records.encoder import declared_features, encode
 from tfshard.core.records.framing import Framed
 from tfshard.core.records.from_dicts import to_arrow
+from tfshard.core.records.sequence_examples import sequence_examples
 from tfshard.core.records.storable import to_storable
 from tfshard.core.sources.source import Reader
 from tfshard.core.steps.step import Step
 
+if TYPE_CHECKING:
+    from tfshard.core.jobs.planning import OpenSource
 
-def converted(source: OpenSource, recipe: Recipe, refs: Sequence[Ref]) -> Iterator[Batch]:
+
+def converted(source: "OpenSource", recipe: Recipe, refs: Sequence[Ref]) -> Iterator[Batch]:
     """Reads some refs and runs the steps, in this thread."""
     chain = source.chain(recipe)
     with ExitStack() as stack:
@@ -74,6 +78,7 @@ class Encoding:
     label: The feature whose values are counted by class.
     named: The names beside the label's ids are collected too.
     classes: Give the ids to count under, where the label is stored as text.
+    sequences: The records are SequenceExamples.
     """
 
     unit: str = "line"
@@ -81,36 +86,51 @@ class Encoding:
     ledger: bool = False
     named: bool = False
     classes: Classes = field(default_factory=Classes)
+    sequences: bool = False
 
     def __call__(self, batch: Batch, refs: Sequence[Ref]) -> Encoded:
-        batch = storable(batch)
-        records, features = records_of(batch)
-        owners = batch.owners
-        splits = Assignment(batch.inputs.splits.names, batch.inputs.splits.codes[owners])
-        kept = np.flatnonzero(np.bincount(owners))
+        if self.sequences and len(batch):
+            lists = batch = to_arrow(batch)
+            batch, records, features = sequence_examples(
+                batch, [self.label, TEXT_BESIDE.get(self.label or "")]
+            )
+            lists = lists.keeping(np.flatnonzero(np.isin(lists.owners, batch.owners)))
+        else:
+            lists = batch = storable(batch)
+            records, features = records_of(batch)
+        if len(records) != len(batch):
+            raise DataError(f"the records of {refs[0].file} do not add up. Nothing was committed.")
+        splits = Assignment(batch.inputs.splits.names, batch.inputs.splits.codes[batch.owners])
+        tally, ids = self.account(batch, refs)
+        tally.records, tally.features = len(records), features if len(records) else None
+        tally.labels = count_labels(batch.data, self.label, splits, self.classes)
+        tally.counts.update(count_tokens(lists.data, token_feature(features), splits))
+        if self.named:
+            # A clash within one batch stops the job now rather than at its end.
+            tally.names = set(one_name_each(names_in(batch.data, self.label), self.label).items())
+        return Encoded(records, splits, tally, ids)
+
+    def account(self, batch: Batch, refs: Sequence[Ref]) -> tuple[Tally, Hashes | None]:
+        """What became of the batch's inputs; and for a ledger, the id of each record's ref."""
+        kept = np.flatnonzero(np.bincount(batch.owners))
         inputs = {"read": batch.read_count, "converted": len(kept)}
         inputs |= {"rejected": len(batch.rejects), "filtered": batch.filtered}
-        if batch.read_count != len(kept) + len(batch.rejects) + batch.filtered or len(records) != len(owners):
+        if batch.read_count != len(kept) + len(batch.rejects) + batch.filtered:
             raise DataError(f"the inputs of {refs[0].file} do not add up: {inputs}. Nothing was committed.")
         rejects = sorted(batch.rejects, key=lambda reject: (reject.ref, reject.number or 0))
         tally = Tally(
-            records=len(records),
             inputs=Counter(inputs),
             rejects=[reject_row(reject, refs[reject.ref], self.unit) for reject in rejects],
             repairs=batch.repairs,
             warnings=set(batch.warnings),
-            labels=count_labels(batch.data, self.label, splits, self.classes),
-            features=features if len(records) else None,
+            counts=Counter(batch.counts),
         )
-        if self.named:
-            # A clash within one batch stops the job now rather than at its end.
-            tally.names = set(one_name_each(names_in(batch.data, self.label), self.label).items())
         if not self.ledger:
-            return Encoded(records, splits, tally)
+            return tally, None
         accounts = _accounts(batch, kept, refs)
         used = accounts[sum(accounts[outcome] for outcome in ledger.OUTCOMES) > 0]
         tally.accounts.append(ledger.pack_accounts(used))
-        return Encoded(records, splits, tally, accounts["id"][batch.inputs.refs[owners]])
+        return tally, accounts["id"][batch.inputs.refs[batch.owners]]
 
 
 @dataclass(frozen=True)
@@ -144,21 +164,11 @@ class Accounted:
 def records_of(batch: Batch) -> tuple[Framed, Features]:
     """Of a batch that is storable."""
     if (originals := batch.originals) is None:
-        return encode(batch.data), _features(batch.data, batch)
+        return encode(batch.data), declared_features(batch.data, batch.declared)
     columns = originals.new_columns(batch.data)
-    return originals.around(columns, batch.owners), originals.features_with(_features(columns, batch))
-
-
-def _features(table: pa.Table, batch: Batch) -> Features:
-    """What was found in the values, with what was declared of them."""
-    features = features_of(table)
-    for name in features.keys() & batch.declared.keys():
-        found, declared = features[name], batch.declared[name]
-        if declared.type == found.type:
-            # Lists of objects stay lists of any length, even where every record happens to have two.
-            shape = (None,) if declared.shape == (None,) else found.shape
-            features[name] = replace(found.meaning(declared), shape=shape)
-    return features
+    return originals.around(columns, batch.owners), originals.features_with(
+        declared_features(columns, batch.declared)
+    )
 
 
 def _accounts(batch: Batch, kept: np.ndarray, refs: Sequence[Ref]) -> ledger.Accounts:

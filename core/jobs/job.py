@@ -20,6 +20,7 @@ from tfshard.core.index.flow import Flow, Summary
 from tfshard.core.index.local_flow import LocalFlow
 from tfshard.core.jobs.closing import closing_steps, labelling_of
 from tfshard.core.jobs.conversion import Accounted, Encoding
+from tfshard.core.jobs.preparing.regrouped import Regrouped
 from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.sources.options import NO_FILES
 from tfshard.core.sources.source import Contents, Index, SourceInfo
@@ -90,16 +91,17 @@ def branch_of(
     info = contents.info
     identity = shaping and digest(shaping, info.format, dict(info.resolved), info.classes.id_of, ledger)
     labelling = labelling_of(info, recipe)
-    reader = contents.quick_reader or contents.reader
-    return Branch(
-        Accounted(reader, info.encoded) if ledger else reader,
-        size,
-        identity,
+    classes, sequences = labelling.declared or info.classes, recipe.pictures.layout == "sequence"
+    encoding = Encoding(info.unit, labelling.label, ledger, labelling.from_records, classes, sequences)
+    segments, reader = (
         segment_count(size) if info.shuffle_records else 0,
-        closing_steps(contents.closing_steps, info, recipe),
-        Encoding(
-            info.unit, labelling.label, ledger, labelling.from_records, labelling.declared or info.classes
-        ),
+        contents.quick_reader or contents.reader,
+    )
+    if isinstance(reader, Regrouped):
+        return Branch(replace(reader, encoding=encoding), size, identity, segments)
+    closing = *closing_steps(contents.closing_steps, info, recipe), *contents.last_steps
+    return Branch(
+        Accounted(reader, info.encoded) if ledger else reader, size, identity, segments, closing, encoding
     )
 
 
@@ -125,7 +127,8 @@ def outline_of(info: SourceInfo, recipe: Recipe, run: Mapping[str, Any] | None =
         labelling=labelling_of(info, recipe),
         files=info.files,
         carried=info.carried,
-        splits=tuple(name for name, _ in recipe.splits.shares) if divided else (),
+        refused=info.refused,
+        splits=(*(name for name, _ in recipe.splits.shares if divided), *recipe.times.splits),
         run={
             "format": info.format,
             "source_bytes": info.size * info.sized,

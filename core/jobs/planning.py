@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfshard.core import storage
-from tfshard.core.base.errors import UsageError
+from tfshard.core.base.errors import SchemaWidened, UsageError
+from tfshard.core.base.settings import flags_of
 from tfshard.core.base.units import counted
 from tfshard.core.index.classes import doubts_about
 from tfshard.core.index.flow import Summary
@@ -18,13 +19,19 @@ from tfshard.core.jobs.recipe import Recipe
 from tfshard.core.records.batch import Ref
 from tfshard.core.sources import python, registry
 from tfshard.core.sources.editing import edited
+from tfshard.core.sources.item_source import ItemSource
 from tfshard.core.sources.options import NO_FILES
 from tfshard.core.sources.source import Contents, Index, Reader, Source, SourceInfo
+from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.steps.image.chain import prepared
 from tfshard.core.steps.image.step import PictureStep
 from tfshard.core.steps.step import Step
 from tfshard.core.steps.where import Where
 from tfshard.core.storage.reader_cache import close_cursors
+
+if TYPE_CHECKING:
+    from tfshard.core.jobs.preparing.passes import Passes
+    from tfshard.core.jobs.preparing.reusing import Given
 
 T = TypeVar("T")
 Start = Callable[[T], Summary[T]]
@@ -46,6 +53,10 @@ class Survey:
     source: Source
     places: list[Listing]
     listed: Listed | None
+
+    @property
+    def of_items(self) -> bool:
+        return isinstance(self.source, ItemSource)
 
     @classmethod
     def of(cls, recipe: Recipe, workers: Workers, *, on_cluster: bool = False) -> "Survey":
@@ -73,10 +84,21 @@ class Survey:
                 listed = replace(listed, sample=listed.sample.map(lambda each: _confirmed(each, source)))
         try:
             index = source.index(listed, hints)
+            refused = tuple(sorted(flags_of(TableOptions).difference(source.options())))
             contents = index.contents.map(partial(edited, settings=source.settings))
-            return index, contents.map(partial(_with_remarks, sources=source.settings.sources), listed.sample)
+            return index, contents.map(
+                partial(_with_remarks, sources=source.settings.sources, refused=refused), listed.sample
+            )
         finally:
             close_cursors()
+
+
+def passes_of(recipe: Recipe, survey: Survey) -> "tuple[Passes, Given] | None":
+    if not recipe.has_passes:
+        return None
+    from tfshard.core.jobs.preparing.passes import Passes  # slow to import, and most jobs need none of it
+
+    return Passes.of(recipe, of_items=survey.of_items)
 
 
 def _confirmed(sample: list[Listing], source: Source) -> list[Listing]:
@@ -88,20 +110,33 @@ def _confirmed(sample: list[Listing], source: Source) -> list[Listing]:
     return sample
 
 
-def _with_remarks(contents: Contents, sample: list[Listing], sources: Sequence[Location]) -> Contents:
+def _with_remarks(
+    contents: Contents, sample: list[Listing], sources: Sequence[Location], refused: tuple[str, ...]
+) -> Contents:
     info, hidden = contents.info, sum(listing.hidden for listing in sample)
     notes = [f"left out {counted(hidden, 'hidden or system file')}"] * bool(hidden)
     said = (*info.notes, *notes), (*info.warnings, *doubts_about(info.classes))
     shown, warnings = (tuple(python.shown(line, sources) for line in lines) for lines in said)
-    return replace(contents, info=replace(info, notes=shown, warnings=warnings))
+    return replace(contents, info=replace(info, notes=shown, warnings=warnings, refused=refused))
 
 
 class OpenSource:
     """A source that has been planned here, to be read without a pipeline."""
 
-    def __init__(self, survey: Survey, workers: Workers, hints: Sequence[Any] = ()) -> None:
-        self._survey, self._workers, self._hints = survey, workers, hints
-        self._index, contents = survey.index(start_on(workers), hints)
+    def __init__(self, survey: Survey, workers: Workers, recipe: Recipe, hints: Sequence[Any] = ()) -> None:
+        self._survey, self._workers, self._recipe, self._hints = survey, workers, recipe, hints
+        start, passes = start_on(workers), passes_of(recipe, survey)
+        while True:
+            self._index, contents = survey.index(start, self._hints)
+            try:
+                contents = (
+                    passes[0].for_preview(self._index, contents, start(passes[1])) if passes else contents
+                )
+                break
+            except SchemaWidened as error:
+                if error.hint in self._hints:
+                    raise
+                self._hints = *self._hints, error.hint
         self._contents = value_of(contents)
         self.info: SourceInfo = self._contents.info
         self.reader: Reader = self._contents.reader
@@ -111,10 +146,10 @@ class OpenSource:
 
     def chain(self, recipe: Recipe) -> Sequence[Step]:
         closing = closing_steps(self._contents.closing_steps, self.info, recipe)
-        return (*prepared(recipe.steps, recipe.pictures), *closing)
+        return (*prepared(recipe.steps, recipe.pictures), *closing, *self._contents.last_steps)
 
     def revised(self, hint: Any) -> "OpenSource":
-        return OpenSource(self._survey, self._workers, (*self._hints, hint))
+        return OpenSource(self._survey, self._workers, self._recipe, (*self._hints, hint))
 
 
 def workers_of(recipe: Recipe, *, local_job: bool = False) -> Workers:
@@ -132,4 +167,6 @@ def workers_of(recipe: Recipe, *, local_job: bool = False) -> Workers:
 def open_source(recipe: Recipe) -> OpenSource:
     """Its reader keeps to one core, so that timing it tells what a job will cost."""
     workers = workers_of(recipe)
-    return OpenSource(Survey.of(replace(recipe, run=replace(recipe.run, workers=1)), workers), workers)
+    return OpenSource(
+        Survey.of(replace(recipe, run=replace(recipe.run, workers=1)), workers), workers, recipe
+    )

@@ -21,11 +21,12 @@ from tfshard.core.sources import public
 from tfshard.core.sources.annotations.options import DetectionOptions
 from tfshard.core.sources.images.options import ImageSourceOptions
 from tfshard.core.sources.options import NO_FILES, SourceOptions, SourceSettings
+from tfshard.core.sources.preparing import FitOptions, TimeOptions, TokenOptions
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.steps.registry import as_step
 from tfshard.core.steps.step import Step
 
-PATH_KEYS = ("output", "root", "mask_folder", "label_map", "temp_dir", "split_like")
+PATH_KEYS = ("output", "root", "mask_folder", "label_map", "temp_dir", "split_like", "fitted_from")
 
 PRESETS: dict[str, dict[str, Any]] = {
     "fundus": {"steps": ["crop-circle", {"step": "resize", "size": 512}, "clahe"], "background": "black"},
@@ -39,6 +40,7 @@ class Recipe:
 
     Attributes:
         known_classes: An earlier version's classes, whose ids must stay.
+        kept_fits: The folder of an earlier version, whose fits and tokeniser stay.
     """
 
     sources: tuple[Location, ...] = ()
@@ -49,11 +51,15 @@ class Recipe:
     images: ImageSourceOptions = field(default_factory=ImageSourceOptions)
     pictures: PictureOptions = field(default_factory=PictureOptions)
     detection: DetectionOptions = field(default_factory=DetectionOptions)
+    fits: FitOptions = field(default_factory=FitOptions)
+    tokens: TokenOptions = field(default_factory=TokenOptions)
+    times: TimeOptions = field(default_factory=TimeOptions)
     splits: SplitOptions = field(default_factory=SplitOptions)
     edits: EditOptions = field(default_factory=EditOptions)
     sharding: ShardOptions = field(default_factory=ShardOptions)
     run: RunOptions = field(default_factory=RunOptions)
     known_classes: Classes = field(default_factory=Classes)
+    kept_fits: str | None = None
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Recipe":
@@ -66,6 +72,10 @@ class Recipe:
         if preset is not None and str(preset) not in PRESETS:
             raise UsageError(f"there is no preset {preset!r}. The presets are {', '.join(PRESETS)}.")
         defaults = dict(PRESETS.get(preset, {}))
+        if "fitted_from" in given:
+            from tfshard.core.jobs.preparing.reusing import inherited  # slow to import
+
+            defaults |= inherited(given)
         steps = given.pop("steps", ())
         steps = [*defaults.pop("steps", ()), *(steps if isinstance(steps, list | tuple) else [steps])]
         if isinstance(own := given.get("source"), type | public.Source):
@@ -85,6 +95,13 @@ class Recipe:
             groups["splits"] = with_like(groups["splits"])
         return cls(sources, os.fspath(output) if output else None, tuple(map(as_step, steps)), **groups)
 
+    @property
+    def has_passes(self) -> bool:
+        """Whether the job needs `jobs.preparing`."""
+        return bool(
+            self.fits.given() or self.tokens.tokenize or self.times.sequences_by or self.edits.dedupes
+        )
+
     def with_steps(self, steps: Iterable[Any]) -> "Recipe":
         return replace(self, steps=tuple(map(as_step, steps)))
 
@@ -101,8 +118,9 @@ class Recipe:
         own = self.anchored()
         written = tuple(filter(None, (own.output, own.run.temp_dir)))
         groups = own.source, own.tables, own.images, own.pictures, own.detection, own.splits, own.edits
-        job = written, self.output, own.sharding.compression, own.run.workers
-        return SourceSettings(own.sources, *groups, own.steps, own.known_classes, *job)
+        preparing = own.fits, own.tokens, own.times
+        job = own.steps, own.known_classes, written, self.output, own.sharding.compression, own.run.workers
+        return SourceSettings(own.sources, *(*groups, *preparing, *job))
 
     def to_json(self) -> dict[str, Any]:
         """The steps and the options that are not at their defaults, less paths and run options."""

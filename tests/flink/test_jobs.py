@@ -11,6 +11,7 @@ import tfshard
 from tests.flink.job_server import JVM
 from tests.readback import dataset_bytes, manifest_of, records_of, rejects_of
 from tests.servers.transfer import contents, upload
+from tests.words import spelled, word_tokenizer
 from tfshard.core import storage
 
 
@@ -110,3 +111,25 @@ def test_other_peoples_records_are_edited_and_exported_as_on_this_machine(cli, f
         done(cli("export", "local/data", f"{folder}/coco", "--to", "coco", *beam))
     assert dataset_bytes("cluster/data") == dataset_bytes("local/data")
     assert contents("cluster/coco") == contents("local/coco")
+
+
+def test_fits_sequences_and_packing_are_as_on_this_machine(cli, flink, samples):
+    Path("words.txt").write_text("".join(spelled(range(2, 2 + n % 90)) + "\n" for n in range(400)))
+    jobs = {
+        "fitted": [
+            "trips.csv",
+            "--sequences-by",
+            "driver",
+            "--vocabulary",
+            "payment",
+            "--standardize",
+            "fare",
+        ],
+        "packed": ["words.txt", "--tokenize", word_tokenizer(Path()), "--pack", 64, "--dedupe"],
+    }
+    for name, (source, *flags) in jobs.items():
+        with pytest.MonkeyPatch.context() as patch:
+            done(cli("convert", source, f"local/{name}", *flags))
+            patch.setattr("tfshard.core.jobs.planning.SMALL_SOURCE_BYTES", -1)
+            done(cli("convert", source, f"cluster/{name}", *flags, "--", *flink.options))
+        assert dataset_bytes(f"cluster/{name}") == dataset_bytes(f"local/{name}")

@@ -74,6 +74,8 @@ def find_changes(
     def changes(found: _Difference, own: Contents) -> Changes:
         counts = found.counts
         rebuild = "--rebuild was given" if forced else _why_rebuild(own.info, recipe, parent)
+        if own.info.spanning and (counts["added"] or counts["changed"] or len(found.gone)):
+            rebuild = rebuild or f"under {own.info.spanning}, each record depends on all inputs"
         relaid = None if rebuild or parent is None else _why_relaid(own.info, recipe, parent)
         facts = {name: counts[name] for name in ("added", "changed", "removed", "unchanged")}
         new, name = counts["added"] + counts["changed"], digest(counts["ids"] % 2**64, sorted(facts.items()))
@@ -180,7 +182,11 @@ def _why_rebuild(info: SourceInfo, recipe: Recipe, parent: Version | None) -> st
         return f"the source was {parent.run['format']} and is now {info.format}"
     now = _as_stored(dict(info.resolved))
     if keys := sorted(key for key in now.keys() | resolved.keys() if now.get(key) != resolved.get(key)):
-        return f"what is detected in the source changed: {', '.join(keys)}"
+        return (
+            "the fits have changed"
+            if keys == ["fits"]
+            else f"what is detected in the source changed: {', '.join(keys)}"
+        )
     for name, number in parent.source_classes.id_of.items():
         if info.classes.id_of.get(name, number) != number:
             return f'the id of the class "{name}" changed'

@@ -21,6 +21,7 @@ from tfshard.core.dataset.manifest import REJECTS, Shard
 from tfshard.core.dataset.pieces import PIECE_BYTES, Piece, shard_piece
 from tfshard.core.dataset.rejects import read_rejects
 from tfshard.core.dataset.tally import Tally
+from tfshard.core.dataset.tokens import count_tokens
 from tfshard.core.index.classes import Classes
 from tfshard.core.jobs.versions.changes import Changes, is_among
 from tfshard.core.jobs.versions.version import Version
@@ -101,12 +102,13 @@ class KeptReader:
     codec: Codec
     label: str | None = None
     classes: Classes = field(default_factory=Classes)
+    tokens: str | None = None
 
     def __call__(self, refs: Sequence[Ref]) -> Iterator[Encoded]:
         for ref in refs:
             if isinstance(ref.detail, Tally):
                 yield Encoded.of(ref.detail)
-            elif self.label or ref.detail.stays.any():
+            elif self.label or self.tokens or ref.detail.stays.any():
                 yield self._filtered(*ref.detail)
 
     def _filtered(self, piece: Piece, stays: NDArray[np.bool_]) -> Encoded:
@@ -122,6 +124,10 @@ class KeptReader:
             tally.labels = {
                 split: Counter({n: -count for n, count in each.items()}) for split, each in lost.items()
             }
+        if self.tokens and len(gone):
+            tally.counts.subtract(
+                count_tokens(to_arrow(records.take(gone), [self.tokens]), self.tokens, splits(len(gone)))
+            )
         return Encoded(
             records.take(kept) if len(gone) else records, splits(len(kept)), tally, piece.read_ids()[kept]
         )
@@ -141,4 +147,7 @@ def _tally(parent: Version, inputs: Counter[str], keys: set[int]) -> Tally:
         },
         features=manifest.features,
         names=parent.class_names,
+        counts=Counter(
+            {f"tokens/{name}": entry.tokens for name, entry in manifest.splits.items() if entry.tokens}
+        ),
     )

@@ -10,6 +10,7 @@ from tfshard.core.base.hashing import digest
 from tfshard.core.dataset.chunks import Chunk, chunks_in_order
 from tfshard.core.dataset.plan import Branch, Plan
 from tfshard.core.dataset.shuffle import segment_count
+from tfshard.core.dataset.tokens import token_feature
 from tfshard.core.index.flow import Summary
 from tfshard.core.jobs.job import Planned, branch_of, is_repeatable, outline_of, shaping_of
 from tfshard.core.jobs.recipe import Recipe
@@ -80,7 +81,9 @@ class Night:
             manifest = parent.manifest
             outline = replace(outline, classes=outline.classes.with_ids(parent.source_classes.name_of))
             label = manifest.label if manifest.classes else None
-            reader = KeptReader(self.recipe.sharding.codec, label, manifest.classes)
+            reader = KeptReader(
+                self.recipe.sharding.codec, label, manifest.classes, token_feature(manifest.features)
+            )
             branches[_KEPT] = Branch(reader, KeptRefs(parent, changes, reshuffles).size, name)
         if reshuffles:
             segments = segment_count(sum(branch.size for branch in branches.values()))

@@ -43,4 +43,7 @@ class NightlyOptions(Settings):
         unset="never",
     )
     rebuild: bool = option(False, "Convert everything, even if nothing seems to have changed.")
+    refit: bool = option(
+        False, "Fit the transforms again, and fetch the tokeniser again. Until then they are kept."
+    )
     dry_run: bool = option(False, "Say what would be done, and write nothing.")

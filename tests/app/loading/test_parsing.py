@@ -171,7 +171,6 @@ def test_what_a_sample_missed_is_filled_or_an_error_and_never_cut(tmp_path, monk
         ({"augment": True}, "changes images, and none is being loaded"),
         ({"one_hot": True}, "supervised=True"),
         ({"defaults": {"id": "x"}}, "does not fit id"),
-        ({"supervised": True, "columns": ["town"]}, "town holds text"),
         ({"supervised": True, "max_boxes": 3}, "records with boxes"),
     ],
 )

@@ -1,0 +1,1 @@
+"""What needs all of a source's records before one can be written: duplicates, fits, sequences and packing."""
