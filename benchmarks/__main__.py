@@ -12,6 +12,7 @@ from benchmarks.results import Figure, Table, markdown, publish
 BENCHMARKS = (
     *("images.small", "images.photos", "images.fundus", "images.step", "images.memory", "images_circles.accuracy"),
     *("tables.clicks", "tables.text", "tables.jsonl", "tables.parquet", "tables.large", "tables_deflate.libraries"),
+    *("preparing.fitting", "preparing.packing", "preparing.duplicates"),
     *("cores.serial", "cores.two_workers", "disk.peaks"),
     *("reading.counting", "reading.random_access", "reading_load.loading"),
     *("resharding.reshard", "resharding.nightly", "resharding.resume", "editing.clicks"),

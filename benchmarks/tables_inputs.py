@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from benchmarks.measure import CACHE
+from benchmarks.measure import CACHE, DATA
 
 GIGABYTE = 1_000_000_000
 
@@ -40,6 +40,20 @@ def text_lines(size: int = GIGABYTE) -> Path:
         return b"\n".join(pc.binary_join(pa.ListArray.from_arrays(ends, chosen), b" ").to_pylist()) + b"\n"
 
     return _made(f"lines-{size}.txt", size, b"", lines)
+
+
+def documents(size: int = GIGABYTE) -> Path:
+    """JSON Lines with a `text` of about 600 words, which are drawn from Shakespeare's at his own frequencies."""
+    words = pa.array((DATA / "tables/tinyshakespeare/input.txt").read_text().split())
+
+    def lines(random: np.random.Generator) -> bytes:
+        ends = np.concatenate([[0], np.cumsum(random.lognormal(6, 0.9, 2000).astype(int) + 10)])
+        texts = pc.binary_join(
+            pa.ListArray.from_arrays(ends, words.take(random.integers(len(words), size=ends[-1]))), " "
+        )
+        return "".join(json.dumps({"text": text}) + "\n" for text in texts.to_pylist()).encode()
+
+    return _made(f"documents-{size}.jsonl", size, b"", lines)
 
 
 def json_lines(size: int = GIGABYTE) -> Path:
