@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tfshard.core.base.hashing import Hashes, salted
 from tfshard.core.index.flow import Flow, joined
-from tfshard.core.index.grouping import hashes_of, run_starts, spacing_of
+from tfshard.core.index.grouping import hashes_of, run_spans, spacing_of
 from tfshard.core.index.items import ROW, with_columns
 
 # A small source is still cut finely enough to keep every core busy to the end.
@@ -61,7 +61,6 @@ def _numbered(rows: pa.Table, starts: list[bytes]) -> Iterator[pa.Table]:
 
 def _chunks(rows: pa.Table, starts: int) -> Iterator[RowChunk]:
     hashes = hashes_of(rows)
-    edges = run_starts(hashes).tolist()
-    for start, stop in zip(edges, [*edges[1:], len(rows)], strict=True):
+    for start, stop in run_spans(hashes):
         own, number = rows[start:stop], int(hashes[start]) // spacing_of(starts + 1)
         yield RowChunk(number, number == starts, own.filter(own["item"].is_valid()).sort_by("order"))

@@ -1,5 +1,7 @@
 """Tables cut up by their hashes, and put together again: the two halves of `Flow.grouped`."""
 
+import functools
+import itertools
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -32,8 +34,7 @@ def segments(tables: Sequence[pa.Table], used_bits: int = 0) -> Iterator[tuple[i
     """The number and the content of each segment that has rows. All share their first `used_bits` of hash."""
     table = in_order(tables)
     numbers = hashes_of(table) << np.uint64(used_bits) >> np.uint64(64 - SEGMENT_BITS)
-    starts = run_starts(numbers).tolist()
-    for start, stop in zip(starts, [*starts[1:], len(table)], strict=True):
+    for start, stop in run_spans(numbers):
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table[start:stop])
@@ -67,6 +68,12 @@ def run_starts(values: NDArray[Any]) -> NDArray[np.intp]:
     return np.flatnonzero(np.concatenate([[len(values) > 0], values[1:] != values[:-1]]))
 
 
+def run_spans(*columns: NDArray[Any]) -> Iterator[tuple[int, int]]:
+    """Where each run of rows that are equal in all the columns begins and ends."""
+    starts = functools.reduce(np.union1d, map(run_starts, columns)).tolist()
+    return itertools.pairwise([*starts, len(columns[0])])
+
+
 def keyed(hashes: Hashes | Sequence[int], values: Iterable[Any]) -> pa.Table:
     """Python values as a table to group. Two flows of such tables make a join."""
     pickled = [pickle.dumps(value, pickle.HIGHEST_PROTOCOL) for value in values]
@@ -76,5 +83,4 @@ def keyed(hashes: Hashes | Sequence[int], values: Iterable[Any]) -> pa.Table:
 def values_by_hash(table: pa.Table) -> Iterator[list[Any]]:
     """The values of each hash in a grouped table that `keyed` made, in no fixed order."""
     values = list(map(pickle.loads, table["value"].to_pylist()))
-    starts = run_starts(hashes_of(table)).tolist()
-    return (values[start:stop] for start, stop in zip(starts, [*starts[1:], len(values)], strict=True))
+    return (values[start:stop] for start, stop in run_spans(hashes_of(table)))

@@ -171,7 +171,7 @@ class SplitOptions(Settings):
         return bool(self.like) or (named in (None, DEFAULT_SPLIT) and len(self.shares) > 1)
 
     def divides_each(self, named: Assignment) -> NDArray[np.bool_]:
-        return np.array(list(map(self.divides, named.names)), bool)[named.codes]
+        return named.matching(self.divides)
 
 
 @dataclass(frozen=True)

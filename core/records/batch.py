@@ -60,6 +60,10 @@ class Assignment:
     def __getitem__(self, index: int) -> str:
         return self.names[self.codes[index]]
 
+    def matching(self, test: Callable[[str], bool]) -> NDArray[np.bool_]:
+        """For each input, whether its split passes the test."""
+        return np.array(list(map(test, self.names)), bool)[self.codes]
+
     @classmethod
     def of(cls, splits: Sequence[str]) -> "Assignment":
         codes = {name: code for code, name in enumerate(dict.fromkeys(splits))}

@@ -18,7 +18,7 @@ from tfshard.core.base.hashing import Hashes, salted
 from tfshard.core.dataset.chunks import RefChunk
 from tfshard.core.index.counts import storable_text
 from tfshard.core.index.flow import HASH, Flow, Summary
-from tfshard.core.index.grouping import hashes_of, run_starts, spacing_of
+from tfshard.core.index.grouping import hashes_of, run_spans, run_starts, spacing_of
 from tfshard.core.index.splits import is_training
 from tfshard.core.jobs.preparing.names import stored_names
 from tfshard.core.jobs.preparing.reading import Reading
@@ -102,7 +102,7 @@ class Hashing:
             rows = {
                 HASH: one,
                 "more": other,
-                "training": np.array(list(map(is_training, splits.names)), bool)[splits.codes[batch.owners]],
+                "training": splits.matching(is_training)[batch.owners],
                 "chunk": np.full(len(batch), chunk.number, np.int32),
                 "position": np.arange(first, first + len(batch)),
             }
@@ -245,8 +245,7 @@ def _carried(chunk: RefChunk, spacing: int) -> Iterator[pa.Table]:
 
 
 def _told(rows: pa.Table) -> Iterator[RefChunk]:
-    starts = run_starts(hashes_of(rows)).tolist()
-    for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True):
+    for start, stop in run_spans(hashes_of(rows)):
         own = rows[start:stop]
         chunk: RefChunk = pickle.loads(own["chunk"].drop_null()[0].as_py())
         if len(positions := np.sort(own["position"].drop_null().to_numpy())):

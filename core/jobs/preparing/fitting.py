@@ -7,7 +7,6 @@ result depends on the workers.
 import contextlib
 import math
 import pickle
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,9 +22,9 @@ from numpy.typing import NDArray
 from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.base.hashing import hash_text, salted
 from tfshard.core.index.flow import HASH, Flow, Summary
-from tfshard.core.index.grouping import hashes_of, keyed, run_starts, values_by_hash
+from tfshard.core.index.grouping import hashes_of, keyed, run_spans, values_by_hash
 from tfshard.core.index.ranks import Histogram, Histograms, values_at
-from tfshard.core.index.splits import is_training
+from tfshard.core.index.splits import DEFAULT_SPLIT, is_training
 from tfshard.core.jobs.preparing.applying import numbers_of, present
 from tfshard.core.jobs.preparing.fitted import Fit, Fits, Fitted, VocabularyFile
 from tfshard.core.jobs.preparing.names import stored_names
@@ -180,8 +179,7 @@ def fit_all(
 
 def _measured(batch: Batch, request: Request) -> Iterator[pa.Table]:
     splits = batch.inputs.splits
-    training = np.array(list(map(is_training, splits.names)), bool)
-    batch = to_arrow(batch.keeping(np.flatnonzero(training[splits.codes[batch.owners]])))
+    batch = to_arrow(batch.keeping(np.flatnonzero(splits.matching(is_training)[batch.owners])))
     if not len(batch):
         return
     table: pa.Table = batch.data
@@ -218,23 +216,8 @@ def _measured(batch: Batch, request: Request) -> Iterator[pa.Table]:
                 numbers[name] = Histogram.of(own)
     rest = pickle.dumps((totals, numbers), pickle.HIGHEST_PROTOCOL)
     # Any place will do for these, so long as they spread.
-    hashes.append(
-        np.array(
-            [
-                hash_text(
-                    repr(
-                        (
-                            len(rest),
-                            totals.sums,
-                            batch.inputs.numbers,
-                            *(each.keys[:3] for each in numbers.values()),
-                        )
-                    )
-                )
-            ],
-            np.uint64,
-        )
-    )
+    marks = len(rest), totals.sums, batch.inputs.numbers, *(each.keys[:3] for each in numbers.values())
+    hashes.append(np.array([hash_text(repr(marks))], np.uint64))
     blobs.append(pa.array([rest], pa.large_binary()))
     yield pa.table(
         {HASH: np.concatenate(hashes), "column": [*names, _PICKLED], "data": pa.concat_arrays(blobs)}
@@ -248,10 +231,10 @@ def _values(column: pa.Array) -> pa.Array:
 
 def _added_up(rows: pa.Table) -> Iterator[Found]:
     totals, numbers, counts = [], [], []
-    rows = rows.sort_by([(HASH, "ascending"), ("column", "ascending")]) if _has_clash(rows) else rows
+    # Two columns may share a hash.
+    rows = rows.sort_by([(HASH, "ascending"), ("column", "ascending")])
     names, data = rows["column"].to_numpy(zero_copy_only=False), whole(rows["data"])
-    starts = np.union1d(run_starts(hashes_of(rows)), run_starts(names)).tolist()
-    for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True):
+    for start, stop in run_spans(hashes_of(rows), names):
         if (name := names[start]) == _PICKLED:
             for own, histograms in map(pickle.loads, data[start:stop].to_pylist()):
                 totals.append(own)
@@ -264,13 +247,6 @@ def _added_up(rows: pa.Table) -> Iterator[Found]:
         )
         counts.append((name, merged))
     yield Found(Totals.sum(totals), numbers, counts)
-
-
-def _has_clash(rows: pa.Table) -> bool:
-    """Whether two columns share a hash."""
-    return not np.isin(
-        run_starts(rows["column"].to_numpy(zero_copy_only=False)), run_starts(hashes_of(rows))
-    ).all()
 
 
 def _checked(totals: Totals, request: Request) -> Wishes:
@@ -388,7 +364,7 @@ def _boundaries(starts: Sequence[float]) -> tuple[float, ...]:
 
 def _note(records: Mapping[str, int]) -> str:
     names: Iterable[str] = sorted(records)
-    folds = any(re.fullmatch(r"fold\d+", name) for name in names)
+    folds = any(name != DEFAULT_SPLIT for name in names)
     return f"fitted on the {sum(records.values()):,} records of {', '.join(names)}" + (
         "; so the fits have seen each round's validation fold too" * folds
     )

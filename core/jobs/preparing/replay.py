@@ -11,6 +11,7 @@ import pyarrow as pa
 from tfshard.core.base.errors import DataError, UsageError
 from tfshard.core.base.features import Feature
 from tfshard.core.dataset.manifest import COLUMNS, Manifest
+from tfshard.core.dataset.tokens import PACKED, POSITIONS, SEGMENT_IDS
 from tfshard.core.jobs.conversion import applied, records_of, storable
 from tfshard.core.jobs.preparing.applying import ApplyFits
 from tfshard.core.jobs.preparing.fitted import Fits, read_json
@@ -154,7 +155,7 @@ class RowReplay:
 
 
 _ABSENT = object()
-_PACKED_ONLY = ("segment_ids", "positions")
+_PACKED_ONLY = (SEGMENT_IDS, POSITIONS)
 
 
 def _value_in(row: Mapping[str, Any], column: RawColumn) -> Any:
@@ -175,7 +176,7 @@ def _from_recipe(manifest: Manifest, fits: Fits) -> RawColumns:
     old = {new: name for name, new in options.rename}
     features, tokenizer = dict(manifest.features), fits.fitted.tokenizer
     if tokenizer:
-        features = {name: each for name, each in features.items() if name not in ("input_ids", *_PACKED_ONLY)}
+        features = {name: each for name, each in features.items() if name not in PACKED}
         features[tokenizer.column] = Feature("bytes", content="text")
     names = [old.get(name, name) for name in features]
 

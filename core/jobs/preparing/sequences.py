@@ -16,7 +16,7 @@ from tfshard.core.base.hashing import salted
 from tfshard.core.dataset.chunks import RefChunk
 from tfshard.core.dataset.tally import Tally
 from tfshard.core.index.flow import HASH, Flow, Summary
-from tfshard.core.index.grouping import hashes_of, run_starts, spacing_of
+from tfshard.core.index.grouping import hashes_of, run_spans, run_starts, spacing_of
 from tfshard.core.index.splits import DEFAULT_SPLIT
 from tfshard.core.jobs.preparing.reading import Reading, dealt_out
 from tfshard.core.jobs.preparing.regrouped import Account, chunk_of, name_of
@@ -140,8 +140,7 @@ class Sequencing:
 
     def chunks_in(self, rows: pa.Table, declared: Features) -> Iterator[RefChunk]:
         hashes = hashes_of(rows)
-        starts = run_starts(hashes).tolist()
-        for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True):
+        for start, stop in run_spans(hashes):
             own = (
                 rows[start:stop].filter(rows[_PLACE][start:stop].is_valid())
                 if _PLACE in rows.column_names

@@ -85,7 +85,7 @@ class Divider:
 
 
 def _in_train(named: Assignment) -> NDArray[np.bool_]:
-    return np.array([name == DEFAULT_SPLIT for name in named.names], bool)[named.codes]
+    return named.matching(lambda name: name == DEFAULT_SPLIT)
 
 
 def _texts(rows: Rows, name: str | None) -> pa.Array:
