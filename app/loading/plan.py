@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from tfshard.core.base.errors import UsageError, nearest
 from tfshard.core.base.features import Feature
-from tfshard.core.dataset.tokens import INPUT_IDS, SEGMENT_IDS, is_packed
+from tfshard.core.dataset.tokens import INPUT_IDS, SEGMENT_IDS, token_feature
 from tfshard.core.index.classes import Classes
 from tfshard.core.reading.description import Description
 from tfshard.core.reading.labels import OBJECT_LABELS
@@ -93,7 +93,11 @@ def plan_of(described: Description, options: LoadOptions) -> Plan:
             raise UsageError(
                 f"the records have a feature {RECORD_ID} of their own. Give with_id={RECORD_ID!r}."
             )
-    if options.supervised and options.label in (None, True) and is_packed(described.features):
+    if (
+        options.supervised
+        and options.label in (None, True)
+        and token_feature(described.features) == SEGMENT_IDS
+    ):
         plan = replace(plan, outputs=columns or (INPUT_IDS,), task="next token", label=INPUT_IDS)
     elif options.supervised:
         named = key(options.label) if isinstance(options.label, str) else None

@@ -210,3 +210,9 @@ def test_nightly_packs_everything_again_when_anything_changes(words, tmp_path):
 def test_what_cannot_be_tokenised_is_refused(convert, words, options, said):
     with pytest.raises(UsageError, match=said):
         convert("a,b,n\nw2,w3,1\n", **{"tokenize": words} | options)
+
+
+def test_lists_that_are_only_named_like_packed_tokens_keep_their_label(convert):
+    row = {"input_ids": [5, 6], "segment_ids": [1, 1], "positions": [0, 1], "y": 1}
+    ((inputs, labels),) = convert([row], label="y")["train"].load(1, supervised=True)
+    assert (inputs["input_ids"].numpy().tolist(), labels.numpy().tolist()) == ([[5, 6]], [1])
