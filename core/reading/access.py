@@ -16,9 +16,13 @@ from tfshard.core.reading.collection import RecordFile
 from tfshard.core.reading.counting import Count, count_files
 from tfshard.core.reading.stream import stream
 from tfshard.core.reading.verifying import read_block_index
+from tfshard.core.records.blocks import is_stored
 from tfshard.core.records.framing import Framed, crc32c, scan
 
 _FOREIGN_BLOCK_BYTES = 64 * 1024
+
+Origin = tuple[str, int, bool]
+"""Of a block that is not compressed: its file, where it starts there, and whether it is a gzip member all the same."""
 
 
 class Records:
@@ -62,14 +66,27 @@ class Records:
         if last is None or last[0] != at or not 0 <= number - last[1] < len(last[2]):
             file = self.files[at]
             forwards = file.index_path is None and file.compression != "none"
-            first, run = self._run(at, number) if forwards else self._block(at, number)
+            first, run = self._run(at, number) if forwards else self._block(at, number)[:2]
             self._last = last = at, first, file.completed(run)
         return last[2].slice(number - last[1], number - last[1] + 1)
 
     def runs(self) -> Iterator[Framed]:
         return (file.completed(run) for file in self.files for run in stream(file))
 
-    def _block(self, at: int, number: int) -> tuple[int, Framed]:
+    def runs_for(self, number: int) -> Iterator[tuple[int, Framed, Origin | None]]:
+        """All that must be inflated for a record: its block, or all of a file that has none. Each run comes with the
+        number of its first record."""
+        at = bisect.bisect_right(self.starts, number) - 1
+        file, first = self.files[at], self.starts[at]
+        if file.index_path or file.compression == "none":
+            within, run, origin = self._block(at, number - first)
+            yield first + within, file.completed(run), None if file.partitions else origin
+            return
+        for run in stream(file):
+            yield first, file.completed(run), None
+            first += len(run)
+
+    def _block(self, at: int, number: int) -> tuple[int, Framed, Origin | None]:
         file = self.files[at]
         if at not in self._indexes:
             self._indexes[at] = read_block_index(file) if file.index_path else _scanned_index(file)
@@ -78,11 +95,17 @@ class Records:
         size, raw_bytes, records, crc = index.entries[block].item() if block < len(index) else (0, 0, -1, 0)
         data: Any = storage.read(file.path, int(index.byte_starts[block]), size)
         if crc32c(data) == crc:
+            stored = file.compression != "none" and is_stored(data, raw_bytes)
+            origin = (
+                (file.path, int(index.byte_starts[block]), stored)
+                if stored or file.compression == "none"
+                else None
+            )
             data = data if file.compression == "none" else deflate.gzip_decompress(data, raw_bytes)
             # The block's CRC has already vouched for every record in it.
             offsets, _ = scan(data, payloads=False)
             if len(offsets) - 1 == records:
-                return int(index.record_starts[block]), Framed(np.frombuffer(data, np.uint8), offsets)
+                return int(index.record_starts[block]), Framed(np.frombuffer(data, np.uint8), offsets), origin
         raise DataError(
             f"{file.path}, record {number}: the block at byte {index.byte_starts[block]} is damaged or cut "
             "short. Restore the file; tfshard verify tells what else is affected."

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfshard.core import storage
-from tfshard.core.base.errors import UsageError
+from tfshard.core.base.extras import imported
 from tfshard.core.records.framing import crc32c
 
 SIGNATURE = bytes.fromhex("83af70d10d884a3f")
@@ -16,11 +16,7 @@ SIGNATURE = bytes.fromhex("83af70d10d884a3f")
 
 
 def library() -> Any:
-    try:
-        from array_record.python import array_record_module
-    except ImportError:
-        raise UsageError("ArrayRecord needs one more package: pip install 'tfshard[arrayrecord]'.") from None
-    return array_record_module
+    return imported("array_record.python.array_record_module", "arrayrecord", "ArrayRecord")
 
 
 def framed_pieces(path: str, size: int) -> Iterator[bytes]:

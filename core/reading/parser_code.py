@@ -1,6 +1,7 @@
 """A standalone TensorFlow program that parses a collection. Names and paths enter it only through `repr`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tfshard.core.base.features import Feature
 from tfshard.core.reading.collection import Collection, RecordFile
@@ -58,7 +59,12 @@ def parser_code(collection: Collection, described: Description) -> str:
     else:
         body = [
             *_parsing(lists),
-            *(line for name in context for line in _decoding(name, context)),
+            *(
+                line
+                for name, f in described.features.items()
+                if f.medium or not f.sequence
+                for line in _decoding(name, described.features)
+            ),
             "return record",
         ]
     lines = "\n".join(f"    {line}" for line in body)
@@ -120,7 +126,12 @@ def _decoding(name: str, features: Mapping[str, Feature]) -> list[str]:
             blank = f"tf.zeros({[size or 0 for size in feature.dims or ()]}, {dtype})"
             decoded = f"tf.cond({empty}, lambda: {blank}, lambda: {decoded})"
         return [*lines, f"{value} = {decoded}"]
-    if feature.shape == () and feature.content in ("image", "mask"):
+    if feature.medium == "video":
+        frames = f"{value}.flat_values" if feature.sequence and None in feature.shape else value
+        return [f"{value} = {_array(frames, replace(feature, encoding='images'), dtype, '')}"]
+    if feature.medium == "audio":
+        decoded, blank = f"tf.audio.decode_wav({value}).audio", "tf.zeros([0, 1])"
+    elif feature.shape == () and feature.content in ("image", "mask"):
         channels = (feature.dims or [None])[-1] or 3
         decoded = f"tf.io.decode_image({value}, {channels}, {dtype}, expand_animations=False)"
         blank = f"tf.zeros([0, 0, {channels}], {dtype})"

@@ -60,7 +60,7 @@ class PictureLayout:
 
     @classmethod
     def of(cls, features: Features) -> "PictureLayout":
-        single = {name: f for name, f in features.items() if f.shape == () and not f.sequence}
+        single = {name: f for name, f in features.items() if f.shape == () and not (f.sequence or f.medium)}
         names = sorted((n for n in single if _is_image(n, features)), key=lambda name: _stem(name) != MAIN)
         stems = (
             [MAIN] if len(names) == 1 and not {MAIN} & features.keys() - {*names} else list(map(_stem, names))

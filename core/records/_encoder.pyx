@@ -209,6 +209,23 @@ cdef inline void put_singles(
             put_varint(out, int_at(&column, row))
 
 
+cdef uint8_t *put_varints(uint8_t *out, Column column, int64_t start, int64_t stop) noexcept nogil:
+    """The length of an id cannot be predicted, so up to three bytes are written with no branch. A word may spill."""
+    cdef uint64_t value
+    cdef uint32_t word, second, third
+    cdef int64_t i
+    for i in range(start, stop):
+        value = int_at(&column, i)
+        if value >> 21:
+            out = put_varint(out, value)
+            continue
+        second, third = value > 0x7F, value > 0x3FFF
+        word = (value & 0x7F) | (value & 0x3F80) << 1 | (value & 0x1FC000) << 2 | second << 7 | third << 15
+        memcpy(out, &word, 4)
+        out += 1 + second + third
+    return out
+
+
 cdef uint8_t *put_any(uint8_t *out, const Column *column, int64_t row) noexcept nogil:
     cdef int64_t start, stop, i, size
     start, stop = first_value(column, row), first_value(column, row + 1)
@@ -232,9 +249,7 @@ cdef uint8_t *put_any(uint8_t *out, const Column *column, int64_t row) noexcept 
     if column.kind == FLOAT:
         memcpy(out, column.values + 4 * start, values)
         return out + values
-    for i in range(start, stop):
-        out = put_varint(out, int_at(column, i))
-    return out
+    return put_varints(out, column[0], start, stop)
 
 
 cdef void write(

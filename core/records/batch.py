@@ -100,6 +100,8 @@ class Batch:
         warnings: Whole sentences for the summary; equal ones are shown once.
         declared: Features whose `content`, `dtype` and `dims` the encoder cannot see in the values.
         finished: Its reader has done the work of every step itself.
+        steps_done: Its reader has done the work of this many of the image steps that come next.
+        continued: It has more records of the one input that the batch before it has counted.
         originals: The stored records that it was decoded from, if any.
         counts: As in `Tally`.
     """
@@ -116,6 +118,8 @@ class Batch:
     finished: bool = False
     originals: Originals | None = None
     counts: Counter[str] = field(default_factory=Counter)
+    steps_done: int = 0
+    continued: bool = False
 
     @classmethod
     def read(cls, data: pa.Table | list[Record], inputs: Inputs, rejects: Sequence[Reject] = ()) -> "Batch":

@@ -27,6 +27,7 @@ BLOCK_BYTES = 512 * 1024
 # Magic, deflate, the FEXTRA flag, no time, no hints, an unknown system; then 12 bytes of extra fields.
 _PREFIX = b"\x1f\x8b\x08\x04\x00\x00\x00\x00\x00\xff\x0c\x00TS\x08\x00"
 _HEADER = struct.Struct(f"<{len(_PREFIX)}sII")
+_STORED_HEADER = struct.Struct("<BHH")
 _TRAILER = struct.Struct("<II")
 _STORED_BYTES = 0xFFFF
 _ISAL_LEVELS = {"fastest": 1, "fast": 2}
@@ -96,6 +97,27 @@ def read_header(data: Any) -> tuple[int, int] | None:
     return (length, count) if prefix == _PREFIX and length >= _HEADER.size + _TRAILER.size else None
 
 
+def is_stored(block: Any, raw_bytes: int) -> bool:
+    """Whether a gzip block holds its records as they are, where `stored_spans` says."""
+    parts = -(-raw_bytes // _STORED_BYTES)
+    if len(block) != _HEADER.size + raw_bytes + parts * _STORED_HEADER.size + _TRAILER.size:
+        return False
+    return all(
+        _STORED_HEADER.unpack_from(block, _HEADER.size + at * (_STORED_HEADER.size + _STORED_BYTES))[:2]
+        == (at == parts - 1, min(raw_bytes - at * _STORED_BYTES, _STORED_BYTES))
+        for at in range(parts)
+    )
+
+
+def stored_spans(start: int, stop: int) -> list[tuple[int, int]]:
+    """Where these bytes of its records lie in such a block."""
+    return [
+        (max(start, at * _STORED_BYTES) + shift, min(stop, (at + 1) * _STORED_BYTES) + shift)
+        for at in range(start // _STORED_BYTES, -(-stop // _STORED_BYTES))
+        for shift in [_HEADER.size + (at + 1) * _STORED_HEADER.size]
+    ]
+
+
 def _member(raw: memoryview, count: int, level: Level) -> bytes:
     if level in _ISAL_LEVELS and len(raw) >= _ROWS_FROM and (rows := deflate_rows(raw)):
         body = [rows]
@@ -123,5 +145,5 @@ def _will_shrink(raw: memoryview) -> bool:
 def _stored(raw: memoryview) -> Iterator[Any]:
     for start in range(0, len(raw), _STORED_BYTES):
         part = raw[start : start + _STORED_BYTES]
-        yield struct.pack("<?HH", start + _STORED_BYTES >= len(raw), len(part), len(part) ^ 0xFFFF)
+        yield _STORED_HEADER.pack(start + _STORED_BYTES >= len(raw), len(part), len(part) ^ 0xFFFF)
         yield part

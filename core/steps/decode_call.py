@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfshard.core.base.errors import Rejected
+from tfshard.core.base.watchdog import watching
 from tfshard.core.media.decoders import Decoder
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.steps.extensions import Extension
@@ -37,12 +38,16 @@ class DecodeCall:
     extension: Extension
     options: PictureOptions
     pictures: bool
+    timeout: float | None = None
 
     def __call__(self, argument: Files | bytes) -> _Record | Rejected:
         try:
-            if isinstance(argument, bytes):
-                return self._features(IMAGE, self.extension.own.read(pickle.loads(argument)), self.pictures)
-            return self._record(argument)
+            with watching(self.timeout):
+                if isinstance(argument, bytes):
+                    return self._features(
+                        IMAGE, self.extension.own.read(pickle.loads(argument)), self.pictures
+                    )
+                return self._record(argument)
         except Rejected as why:
             return Rejected(why.reason, why.detail)
 

@@ -1,4 +1,4 @@
-"""Runs a user's decoder, or the `read` of their source, in worker processes.
+"""Runs decoders, and the `read` of a user's source, in worker processes.
 
 It happens while a chunk is read, and not in a step, so that batches can be cut by what the files have become.
 """
@@ -7,19 +7,22 @@ import atexit
 import contextlib
 import threading
 from collections import Counter, deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from tfshard.core.base.errors import DataError, Rejected
 from tfshard.core.base.run_options import usable_cores
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.records.batch import Record
 from tfshard.core.steps.decode_call import DecodeCall
+from tfshard.core.steps.decoded import Decoded, bytes_of
 from tfshard.core.steps.extensions import Extension
 from tfshard.core.steps.image.step import PictureStep
+from tfshard.core.steps.processes import worker
 from tfshard.core.steps.processes.channel import Failure
+from tfshard.core.steps.processes.child import HUNG
 from tfshard.core.steps.processes.pool import CRASH, MOST_CRASHES, Pool
 from tfshard.core.steps.step import Step
 
@@ -35,11 +38,23 @@ _users: Counter[str] = Counter()
 _timers: dict[str, threading.Timer] = {}
 
 
-class Task(NamedTuple):
-    """`argument` is what `DecodeCall` takes."""
+class BuiltIn(Protocol):
+    """tfshard's own decoders, as one function. Its copies share their `identity`."""
 
-    extension: Extension
+    @property
+    def identity(self) -> str: ...
+
+    def __call__(self, argument: Any, /) -> Decoded | Exception: ...
+
+
+class Task(NamedTuple):
+    """For a user's code, `argument` is what `DecodeCall` takes."""
+
+    decoder: Extension | BuiltIn
     argument: Any
+
+
+Outcome = Record | Decoded | Rejected
 
 
 @dataclass(frozen=True)
@@ -51,30 +66,44 @@ class Decoding:
     options: PictureOptions
     pictures: bool = False
     workers: int | None = None
+    timeout: float | None = None
 
     @classmethod
-    def of(cls, steps: Sequence[Step], options: PictureOptions, workers: int | None = None) -> "Decoding":
-        return cls(options, isinstance(steps[0], PictureStep) if steps else bool(options.given()), workers)
+    def of(
+        cls,
+        steps: Sequence[Step],
+        options: PictureOptions,
+        workers: int | None = None,
+        timeout: float | None = None,
+    ) -> "Decoding":
+        return cls(
+            options, isinstance(steps[0], PictureStep) if steps else bool(options.given()), workers, timeout
+        )
 
-    def call(self, extension: Extension) -> DecodeCall:
-        return DecodeCall(extension, self.options, self.pictures)
+    def call(self, decoder: Extension | BuiltIn) -> Callable[[Any], Any]:
+        if isinstance(decoder, Extension):
+            return DecodeCall(decoder, self.options, self.pictures, self.timeout)
+        return decoder
 
-    def __call__(self, tasks: Iterable[Task | Record | Rejected]) -> Generator[Record | Rejected, None, None]:
+    def __call__(self, tasks: Iterable[Task | Outcome]) -> Generator[Outcome, None, None]:
         """The outcome of each task, in order. What is an outcome already passes through."""
-        workers, crashes, largest = self.workers or usable_cores(), 0, 0
+        # A local worker that has a process to itself is one of several.
+        workers, crashes, largest = 1 if worker.siblings > 1 else self.workers or usable_cores(), 0, 0
         ahead: deque[Any] = deque()
 
-        def first() -> Record | Rejected:
+        def first() -> Outcome:
             nonlocal crashes, largest
             if not isinstance(waiting := ahead.popleft(), Task):
                 return waiting
             (result,) = waiting.argument.result()
+            if isinstance(result, Exception) and not isinstance(result, Rejected):
+                raise result
             crashes = crashes + 1 if isinstance(result, Failure) and result.kind == CRASH else 0
             if crashes >= MOST_CRASHES:
                 raise DataError(
-                    f"{waiting.extension} keeps crashing: {result.message}. Call it on one input to find the cause."
+                    f"{waiting.decoder} keeps crashing: {result.message}. Call it on one input to find the cause."
                 )
-            outcome = rejection(result, waiting.extension) if isinstance(result, Failure) else result
+            outcome = rejection(result, waiting.decoder) if isinstance(result, Failure) else result
             largest = max(largest, 1 if isinstance(outcome, Rejected) else 1 + bytes_of(outcome))
             return outcome
 
@@ -82,11 +111,11 @@ class Decoding:
             pools: dict[str, Pool] = {}
             for task in tasks:
                 if isinstance(task, Task):
-                    extension = task.extension
-                    if extension.identity not in pools:
-                        pools[extension.identity] = stack.enter_context(_pool(self.call(extension), workers))
-                    future: Future[Any] = pools[extension.identity].submit([task.argument])
-                    task = Task(extension, future)
+                    decoder, key = task.decoder, task.decoder.identity
+                    if key not in pools:
+                        pools[key] = stack.enter_context(_pool(key, self.call(decoder), workers))
+                    future: Future[Any] = pools[key].submit([task.argument])
+                    task = Task(decoder, future)
                     del future
                 ahead.append(task)
                 del task
@@ -99,33 +128,20 @@ class Decoding:
                 yield first()
 
 
-def rejection(failure: Failure, extension: Extension) -> Rejected:
-    who = "the source" if hasattr(extension.own, "scan") else "the decoder"
+def rejection(failure: Failure, decoder: Extension | BuiltIn) -> Rejected:
+    who = "the source" if isinstance(decoder, Extension) and hasattr(decoder.own, "scan") else "the decoder"
     if failure.kind == CRASH:
-        return Rejected(f"{who} crashed", f"{extension}: {failure.message}")
+        return Rejected(
+            f"{who} {'hung' if failure.message == HUNG else 'crashed'}", f"{decoder}: {failure.message}"
+        )
     return Rejected(
         f"{who} raised {failure.kind}", failure.message + f" ({failure.place})" * bool(failure.place)
     )
 
 
-def bytes_of(value: Any) -> int:
-    """Roughly what a record or one of its values holds in memory."""
-    if isinstance(value, bytes | str):
-        return len(value)
-    if isinstance(value, dict):
-        return sum(map(bytes_of, value.values()))
-    if isinstance(value, list | tuple):
-        # A number in a list is an object of about 32 bytes.
-        return 32 * len(value) + (
-            0 if not value or isinstance(value[0], int | float) else sum(map(bytes_of, value))
-        )
-    return getattr(value, "decoded_bytes", None) or getattr(value, "nbytes", 0)
-
-
 @contextlib.contextmanager
-def _pool(call: DecodeCall, workers: int) -> Iterator[Pool]:
+def _pool(key: str, call: Callable[[Any], Any], workers: int) -> Iterator[Pool]:
     """The one that all threads share, and that the next chunk will find still running."""
-    key = call.extension.identity
     with _lock:
         if timer := _timers.pop(key, None):
             timer.cancel()

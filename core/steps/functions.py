@@ -174,6 +174,7 @@ class FunctionStep(Step):
         help="The function: MODULE:FUNCTION or FILE.py:FUNCTION.",
         metavar="MODULE:FUNCTION",
         parse=parse_function,
+        takes="str | Callable[..., Any]",
     )
     version: str | None = option(
         None,

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeGuard
 
 import numpy as np
 
-from tfshard.core.base.features import Feature, Features, merge_features
+from tfshard.core.base.features import Feature, Features, declare
 from tfshard.core.records.batch import Batch, Record
 from tfshard.core.steps.step import Step
 
@@ -44,8 +44,11 @@ class StoreArrays(Step):
                 if is_numeric_array(array := record.get(name)):
                     record[name] = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
                     record |= {f"{name}/shape": list(array.shape)} if array.ndim else {}
-                    one = {name: Feature("bytes", content="array", dtype=array.dtype.name, dims=array.shape)}
-                    declared.update(merge_features({name: declared[name]}, one) if name in declared else one)
+                    declare(
+                        declared,
+                        name,
+                        Feature("bytes", content="array", dtype=array.dtype.name, dims=array.shape),
+                    )
             return record
 
         return batch.map_records(stored).noting(declared=declared)

@@ -64,6 +64,11 @@ _BY_NAME = operator.attrgetter("name")
 _MANY_FILES, _DELETING_THREADS = 200, 16
 
 
+def is_on_disk(file: File) -> bool:
+    """Whether it is a file of its own on this machine, and not an object or a part of another file."""
+    return type(file) is File and is_local(file.path)
+
+
 def absolute(path: str | os.PathLike[str]) -> str:
     text = os.fspath(path)
     if "\0" in text:

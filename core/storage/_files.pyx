@@ -1,7 +1,7 @@
 """Reads many small files of a disk without the GIL."""
 
 cimport cython
-from cpython.bytes cimport PyBytes_AS_STRING
+from cpython.bytes cimport PyBytes_AsString
 from libc.stdint cimport int64_t, uint8_t
 from posix.fcntl cimport O_CLOEXEC, O_RDONLY, open
 from posix.stat cimport fstat, struct_stat
@@ -22,7 +22,7 @@ cdef extern from "string.h":
 
 @cython.boundscheck(False)
 def read_into(bytes paths not None, const int64_t[::1] offsets, const int64_t[::1] stamps, uint8_t[::1] data):
-    cdef const char *path = PyBytes_AS_STRING(paths)
+    cdef const char *path = PyBytes_AsString(paths)
     cdef Py_ssize_t at = 0, count = stamps.shape[0]
     cdef int64_t size
     cdef int descriptor

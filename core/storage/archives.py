@@ -11,7 +11,7 @@ from typing import IO, Any, BinaryIO, NamedTuple, Self, cast
 
 from msgspec import structs
 
-from tfshard.core.base.errors import Rejected
+from tfshard.core.base.errors import DataError, Rejected
 from tfshard.core.storage.compression import DAMAGE, check_readable
 from tfshard.core.storage.file import File
 from tfshard.core.storage.parts import Part
@@ -26,6 +26,7 @@ from tfshard.core.storage.streams import (
 )
 
 _UTF8 = 0x800
+_FIRST_MEMBERS, _FIRST_BYTES = 32, 16_000_000
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _HEADER_ALLOWANCE = 512
 """Read beyond a member's data, so that one request nearly always covers its name and extra fields too."""
@@ -119,6 +120,34 @@ def members(archive: File) -> Members:
     found.sort(key=lambda member: member.name)
     last = {member.name: member for member in found}
     return Members(list(last.values()), [member for member in found if last[member.name] is not member])
+
+
+def first_members(archive: File, head_bytes: int) -> list[tuple[str, bytes]]:
+    """The names and the starts of a few files, at little cost. Any damage is left to show when it is listed."""
+    found: list[tuple[str, bytes]] = []
+    with (
+        contextlib.suppress(*DAMAGE, tarfile.TarError, DataError, RuntimeError),
+        contextlib.ExitStack() as stack,
+    ):
+        if compression_in(archive) == "zip":
+            zipped = stack.enter_context(zipfile.ZipFile(stack.enter_context(open_listed(archive))))
+            infos = [info for info in zipped.infolist() if not info.is_dir()]
+            for info in infos[:: max(len(infos) // _FIRST_MEMBERS, 1) | 1]:
+                # A name with an ending of letters says enough, and each look may cost a request.
+                named = re.search(r"\.[A-Za-z]\w{2,3}$", info.filename)
+                found.append(
+                    (info.filename, b"" if named else stack.enter_context(zipped.open(info)).read(head_bytes))
+                )
+            return found
+        tar = stack.enter_context(
+            tarfile.open(fileobj=stack.enter_context(open_inflated(archive)), mode="r:")
+        )
+        while len(found) < _FIRST_MEMBERS and (member := tar.next()):
+            if member.isreg() and (stream := tar.extractfile(member)):
+                found.append((_tidy(member.name), stream.read(head_bytes)))
+            if member.offset_data + member.size > _FIRST_BYTES:
+                break
+    return found
 
 
 def _read(archive: File, start: int, length: int) -> bytes:

@@ -29,6 +29,8 @@ class Part(File, frozen=True):
 
     container: File | None
     has_exact_size: ClassVar[bool] = True
+    is_at_hand: ClassVar[bool] = True
+    """Planning may read it."""
 
     @property
     def position(self) -> int | None:

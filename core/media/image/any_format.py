@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tfshard.core.base.errors import Rejected
+from tfshard.core.base.errors import Rejected, rejecting
 from tfshard.core.media.image import png
 from tfshard.core.media.image.colour import composed, with_depth
 from tfshard.core.media.image.geometry import TURNS, Pixels, Size
@@ -100,13 +100,9 @@ def opened(data: bytes) -> Iterator[Any]:
     factory = next((make for make, accepts in _openers() if accepts(data[:16]) is True), None)
     if factory is None:
         raise Rejected("not an image", _what_else(data))
-    try:
-        with factory(io.BytesIO(png.bare(data) if data.startswith(png.SIGNATURE) else data)) as image:
-            yield image
-    except (Rejected, MemoryError):
-        raise
-    except Exception as error:  # Pillow's plugins raise nearly every built-in kind on a damaged file.
-        raise Rejected(DAMAGED, str(error) or type(error).__name__) from None
+    content = png.bare(data) if data.startswith(png.SIGNATURE) else data
+    with rejecting(DAMAGED), factory(io.BytesIO(content)) as image:
+        yield image
 
 
 def allow_pixels(count: int) -> None:
@@ -159,7 +155,7 @@ def _sixteen_bits(values: Pixels) -> Pixels:
     if not 0 <= values.min() <= values.max() <= white:
         raise Rejected(
             "pixel values out of range",
-            f"{values.dtype.name} values outside 0 to {white} have no set scale; give them as an array",
+            f"{values.dtype.name} values outside 0 to {white} have no set scale; store them with --image-format raw",
         )
     return (np.rint(values * 65535) if white == 1 else values).astype(np.uint16)
 
@@ -183,10 +179,6 @@ def _deep_colour(data: bytes, header: Header) -> Pixels:
 def _what_else(data: bytes) -> str:
     if data.startswith(b"version https://git-lfs"):
         return "it is a Git LFS pointer; run git lfs pull"
-    if data[4:8] == b"ftyp" and data[8:11] in (b"hei", b"hev", b"mif"):
-        return "it is HEIC, which cannot be read; save it as JPEG"
-    if data[128:132] == b"DICM":
-        return "it is DICOM, which cannot be read; save its pixels as PNG"
     if data.lstrip()[:1] == b"<":
         return "it is HTML or XML"
     return f"it starts with {data[:12]!r}"

@@ -54,6 +54,17 @@ class Recoloured(Canvas):
         return with_channels(pixels, self.channels), reduction
 
 
+class Banded(Canvas):
+    """Some bands of another canvas, by their places."""
+
+    def __init__(self, inner: Canvas, places: tuple[int, ...]) -> None:
+        self.inner, self.places = inner, list(places)
+        self.size, self.channels, self.itemsize = inner.size, len(places), inner.itemsize
+
+    def render(self, box: Box, size: Size) -> Pixels:
+        return np.take(self.inner.render(box, size), self.places, axis=2)
+
+
 class Cropped(Canvas):
     """A part of another canvas, blacked out beyond `disc` (in that canvas's coordinates) if there is one."""
 

@@ -9,6 +9,7 @@ from tfshard.core.media.image.geometry import Pixels
 from tfshard.core.media.image.opencv import opencv
 
 _LUMA = np.array([0.299, 0.587, 0.114])
+_NO_DATA = 1e30
 
 
 def with_channels(pixels: Pixels, channels: int) -> Pixels:
@@ -18,7 +19,9 @@ def with_channels(pixels: Pixels, channels: int) -> Pixels:
     if pixels.shape[2] == 1:
         return np.repeat(pixels, channels, axis=2)
     if pixels.shape[2] != 3:
-        raise Rejected("neither grey nor RGB", f"it has {pixels.shape[2]} channels")
+        raise Rejected(
+            "neither grey nor RGB", f"it has {pixels.shape[2]} channels; choose among them with --bands"
+        )
     if pixels.dtype in (np.uint8, np.uint16, np.float32):
         cv2 = opencv()
         return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)[..., None]
@@ -47,12 +50,32 @@ def composed(pixels: Pixels, background: Sequence[int]) -> Pixels:
     return ((blend + full // 2) // full).astype(pixels.dtype)
 
 
-def require_integers(pixels: Pixels, user: str) -> None:
+def as_integers(pixels: Pixels, user: str) -> Pixels:
+    """Grey decimals from 0 to 1 become 8 bits. Any other pixels must be fit for `user` as they are."""
+    if pixels.dtype.kind == "f" and pixels.shape[2] == 1 and 0 <= pixels.min() <= pixels.max() <= 1:
+        return with_depth(np.rint(pixels * 65535).astype(np.uint16), 8)
     if pixels.dtype not in (np.uint8, np.uint16) or pixels.shape[2] not in (1, 3):
         raise Rejected(
             f"{user} needs grey or RGB pixels of 8 or 16 bits",
             f"these are {pixels.dtype} with {pixels.shape[2]} channels",
         )
+    return pixels
+
+
+def with_type(values: Pixels, dtype: str | None) -> tuple[Pixels, tuple[str, ...]]:
+    """With a repair if decimals were rounded. Raises Rejected for values that integers of this type cannot hold."""
+    if dtype is None or values.dtype == dtype:
+        return values, ()
+    with np.errstate(invalid="ignore", over="ignore"):
+        cast = values.astype(dtype)
+    if np.can_cast(values.dtype, dtype) or np.array_equal(cast, values, equal_nan=True):
+        return cast, ()
+    if cast.dtype.kind == "f" and np.array_equal(np.isinf(cast), np.isinf(values)):
+        return cast, (f"values rounded to {dtype}",)
+    raise Rejected(
+        f"values that {dtype} cannot hold",
+        f"they are {values.dtype}, from {values.min():g} to {values.max():g}",
+    )
 
 
 def as_levels(pixels: Pixels) -> Pixels:
@@ -60,6 +83,8 @@ def as_levels(pixels: Pixels) -> Pixels:
     pixels = pixels[..., : 3 if pixels.shape[2] >= 3 else 1]
     if pixels.dtype == np.uint8:
         return pixels
-    values = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
-    values -= min(values.min(), 0)
-    return np.rint(values * (255 / (values.max() or 1))).astype(np.uint8)
+    values = pixels.astype(np.float64)
+    # Rasters mark what is missing with NaN, or with the extreme of their type.
+    known = np.abs(values) < _NO_DATA
+    low, high = values.min(where=known, initial=0), values.max(where=known, initial=0)
+    return np.rint(np.where(known, values - low, 0) * (255 / (high - low or 1))).astype(np.uint8)

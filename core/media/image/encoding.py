@@ -5,6 +5,7 @@ import numpy as np
 
 from tfshard.core.base.errors import Rejected
 from tfshard.core.media.image import jpeg, png
+from tfshard.core.media.image.colour import with_type
 from tfshard.core.media.image.geometry import Pixels
 from tfshard.core.media.image.image_file import ImageFile
 from tfshard.core.media.image.options import PictureOptions
@@ -15,6 +16,7 @@ class Encoded(msgspec.Struct, gc=False):
     data: bytes
     format: str
     dtype: str
+    repairs: tuple[str, ...] = ()
 
 
 def encode_picture(picture: Picture, options: PictureOptions) -> Encoded:
@@ -24,7 +26,7 @@ def encode_picture(picture: Picture, options: PictureOptions) -> Encoded:
         if chosen in ("auto", name) and (name != "jpeg" or options.quality is None):
             canvas.check()
             return Encoded(canvas.data, name, f"uint{canvas.header.bits}")
-    pixels = picture.pixels
+    pixels, repairs = with_type(picture.pixels, options.dtype)
     if chosen == "auto":
         # A user's step may have made pixels that the file's own format cannot hold.
         chosen = next(name for name in (picture.natural_format, "png", "raw") if _holds(name, pixels))
@@ -40,7 +42,7 @@ def encode_picture(picture: Picture, options: PictureOptions) -> Encoded:
         data = png.encode(pixels)
     else:
         data = pixels.tobytes()
-    return Encoded(data, chosen, pixels.dtype.name)
+    return Encoded(data, chosen, pixels.dtype.name, repairs)
 
 
 def _holds(name: str, pixels: Pixels) -> bool:

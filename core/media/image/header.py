@@ -4,6 +4,7 @@ import struct
 
 import msgspec
 
+from tfshard.core.base.errors import Rejected
 from tfshard.core.media.image.geometry import TURNS, Size
 
 ORIENTATION_TAG = 0x0112
@@ -34,6 +35,14 @@ class Header(msgspec.Struct, frozen=True, gc=False):
     repairs: tuple[str, ...] = ()
     bands: bool = False
     exact: bool = False
+
+
+def check_size(size: Size, most: int) -> None:
+    width, height = size
+    if width * height > most:
+        raise Rejected("too many pixels", f"{width}x{height} is more than {most:,}; raise --max-pixels")
+    if width * height == 0:
+        raise Rejected(DAMAGED, f"its size is {width}x{height}")
 
 
 def exif_orientation(exif: bytes) -> int:

@@ -10,9 +10,10 @@ from tfshard.core.media.image import bands, jpeg, png
 from tfshard.core.media.image.canvas import Canvas
 from tfshard.core.media.image.colour import with_depth
 from tfshard.core.media.image.geometry import TURNS, Box, Pixels, Size
-from tfshard.core.media.image.header import DAMAGED, Header
+from tfshard.core.media.image.header import Header, check_size
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.media.image.resample import resample
+from tfshard.core.media.kinds import TIFF_SIGNATURES
 
 # Below this, two reductions can round to the same size, and the size is how one is asked for.
 _SMALLEST_REDUCIBLE = 64
@@ -27,27 +28,22 @@ def read_header(data: bytes, options: PictureOptions) -> Header:
         header = png.read_header(data)
     else:
         header = _other_header(data, options)
-    width, height = header.size
-    if width * height > options.max_pixels:
-        raise Rejected(
-            "too many pixels", f"{width}x{height} is more than {options.max_pixels:,}; raise --max-pixels"
-        )
-    if width * height == 0:
-        raise Rejected(DAMAGED, f"its size is {width}x{height}")
+    check_size(header.size, options.max_pixels)
     return header
 
 
 def _other_header(data: bytes, options: PictureOptions) -> Header:
     from tfshard.core.media.image import any_format
 
-    is_tiff = data.startswith(bands.SIGNATURES)
-    header = bands.read_header(data, always=False) if is_tiff else None
+    if not data.startswith(TIFF_SIGNATURES):
+        return any_format.read_header(data)
+    header = bands.read_header(data, options)
     try:
         header = header or any_format.read_header(data)
     except Rejected:
-        if not (is_tiff and (header := bands.read_header(data, always=True))):
+        if not (header := bands.read_header(data, options, always=True)):
             raise
-    if header.bands and options.channels and header.channels > 3:
+    if header.bands and options.channels and header.channels > 3 and not options.bands:
         return structs.replace(header, channels=3, repairs=(bands.LEFT_OUT,))
     return header
 
@@ -82,6 +78,8 @@ class ImageFile(Canvas):
             found.append(f"{header.bits} bits scaled to {self.options.bit_depth}")
         if header.format not in ("jpeg", "png"):
             found.append(f"{header.format.upper()} re-encoded for TensorFlow")
+        if self.options.window:
+            found.append("not DICOM, so --window was not applied")
         if self._irregular:
             found.append("irregular JPEG that still decodes")
         return tuple(found)
@@ -125,7 +123,7 @@ class ImageFile(Canvas):
     def _decode(self, reduction: int) -> Pixels:
         header = self.header
         if header.bands:
-            values = bands.decode(self.data, header)
+            values = bands.decode(self.data, header, self.options)
             return values if header.exact else with_depth(values, self.options.bit_depth)
         if header.format == "jpeg":
             if header.repairs:

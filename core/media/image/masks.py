@@ -1,5 +1,7 @@
 """Segmentation masks: numbers that are read, moved and stored without ever being blended or scaled."""
 
+import io
+
 import numpy as np
 
 from tfshard.core.base.errors import Rejected
@@ -7,15 +9,23 @@ from tfshard.core.media.image import bands, png
 from tfshard.core.media.image.geometry import TURNS, Pixels, Size, Turn, size_of
 from tfshard.core.media.image.image_file import read_header
 from tfshard.core.media.image.options import PictureOptions
+from tfshard.core.media.kinds import is_dicom
 
 
 def read_mask(data: bytes, options: PictureOptions) -> Pixels:
     from tfshard.core.media.image import any_format
 
     try:
+        if is_dicom(data):
+            from tfshard.core.media.image.dicom import Dicom
+
+            return Dicom(io.BytesIO(data)).stored(options.max_pixels, options.max_pixels)[0]
+        options = (
+            PictureOptions(max_pixels=options.max_pixels) if options.bands or options.channels else options
+        )
         header = read_header(data, options)
         if header.bands:
-            return bands.decode(data, header)
+            return TURNS[header.orientation].upright(bands.decode(data, header, options))
         any_format.allow_pixels(header.size.width * header.size.height)
         return TURNS[header.orientation].upright(any_format.decode_values(data, header))
     except Rejected as why:
@@ -38,7 +48,7 @@ def palette_of(data: bytes) -> list[int] | None:
 
 def fitted_mask(values: Pixels, size: Size, turn: Turn) -> Pixels:
     """A mask as PNG can hold it, on the upright picture of `size`."""
-    mask = _as_integers(np.atleast_3d(values))
+    mask = as_mask_values(np.atleast_3d(values))
     if values.ndim not in (2, 3) or mask.shape[2] not in (1, 3, 4):
         raise Rejected("mask: unsupported shape", f"{values.shape}; it needs 1, 3 or 4 channels")
     if size_of(mask) == size:
@@ -51,7 +61,7 @@ def fitted_mask(values: Pixels, size: Size, turn: Turn) -> Pixels:
     )
 
 
-def _as_integers(mask: Pixels) -> Pixels:
+def as_mask_values(mask: Pixels) -> Pixels:
     if mask.dtype in (np.uint8, np.uint16):
         return mask
     if mask.dtype.kind in "biuf" and mask.size and 0 <= mask.min() <= mask.max() <= 65535:

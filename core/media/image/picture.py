@@ -8,18 +8,22 @@ import numpy as np
 from msgspec.structs import replace
 
 from tfshard.core.base.errors import Rejected
-from tfshard.core.media.image.canvas import ArrayCanvas, Canvas, Cropped, Recoloured
+from tfshard.core.media.image import jpeg, png
+from tfshard.core.media.image.canvas import ArrayCanvas, Banded, Canvas, Cropped, Recoloured
 from tfshard.core.media.image.geometry import TURNS, Box, Circle, Floats, Pixels, Size, moved_points, whole
+from tfshard.core.media.image.header import Header
 from tfshard.core.media.image.image_file import ImageFile
 from tfshard.core.media.image.masks import fitted_mask, read_mask
 from tfshard.core.media.image.objects import Objects
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.media.image.resample import nearest
+from tfshard.core.media.kinds import is_dicom, is_heic
 
 __all__ = ["Objects", "Picture", "open_picture"]
 
 CROPPED_AWAY = "object outside the crop dropped"
-_WRAPPING = Cropped | Recoloured
+_USUAL = (jpeg.SIGNATURE, png.SIGNATURE)
+_WRAPPING = Cropped | Recoloured | Banded
 
 
 class Picture(msgspec.Struct, frozen=True, eq=False):
@@ -133,6 +137,19 @@ class Picture(msgspec.Struct, frozen=True, eq=False):
             return self
         return replace(self, canvas=Recoloured(self.canvas, channels))
 
+    def with_bands(self, places: tuple[int, ...]) -> "Picture":
+        if not places:
+            return self
+        if max(places) >= self.channels:
+            raise Rejected("no such band", f"--bands names {max(places) + 1}, and it has {self.channels}")
+        return replace(self, canvas=Banded(self.canvas, places))
+
+    def as_chosen(self, options: PictureOptions) -> "Picture":
+        """With the bands and the channels that the options ask for."""
+        return (self.with_bands(options.band_places) if options.bands else self).with_channels(
+            options.channels
+        )
+
     def noting(self, repair: str | None = None, findings: Mapping[str, Any] | None = None) -> "Picture":
         repairs = (*self.repairs, repair) if repair else self.repairs
         return replace(self, repairs=repairs, findings={**self.findings, **(findings or {})})
@@ -169,14 +186,39 @@ class Picture(msgspec.Struct, frozen=True, eq=False):
 
 
 def open_picture(data: bytes, options: PictureOptions, upright: bool = True) -> Picture:
-    """Reads the header only. Raises Rejected for what is not an image, or is too large.
+    """Reads the header only, but for DICOM and HEIC. Raises Rejected for what is not an image, or is too large.
 
     Unless `upright`, its EXIF orientation is ignored.
     """
-    file = ImageFile(bytes(data), options, upright)
-    natural = "jpeg" if file.header.lossy and options.bit_depth == 8 else "png"
-    picture = Picture(file, natural, len(data), file.header.orientation)
-    return picture.with_channels(options.channels)
+    data = bytes(data)
+    if not data.startswith(_USUAL) and (picture := _decoded_at_once(data, options)):
+        return picture.as_chosen(options)
+    file = ImageFile(data, options, upright)
+    return Picture(file, natural_format(file.header, options), len(data), file.header.orientation).as_chosen(
+        options
+    )
+
+
+def natural_format(header: Header, options: PictureOptions) -> str:
+    if header.bands and header.channels not in (1, 3):
+        return "raw"
+    return "jpeg" if header.lossy and options.bit_depth == 8 else "png"
+
+
+def _decoded_at_once(data: bytes, options: PictureOptions) -> Picture | None:
+    if is_dicom(data):
+        from tfshard.core.media.image.dicom import first_frame
+
+        pixels, repairs = first_frame(data, options)
+        return Picture(ArrayCanvas(pixels), "png", len(data), repairs=repairs)
+    if is_heic(data):
+        from tfshard.core.media.image.heic import decode
+
+        pixels, repairs = decode(data, options)
+        return Picture(
+            ArrayCanvas(pixels), "jpeg" if options.bit_depth == 8 else "png", len(data), repairs=repairs
+        )
+    return None
 
 
 def _as_pixels(array: Any) -> Pixels:

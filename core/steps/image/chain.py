@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tfshard.core.base.features import Content, Feature, Features, merge_features
+from tfshard.core.base.features import Content, Feature, Features, declare
 from tfshard.core.media.image import png
 from tfshard.core.media.image.encoding import encode_picture
 from tfshard.core.media.image.exposed import is_pillow, pillow_file
@@ -114,8 +114,7 @@ class _Tally:
     def declared(self) -> Features:
         features: Features = {}
         for name, content, dtype, dims in self.kinds:
-            one = {name: Feature("bytes", content=content, dtype=dtype, dims=dims)}
-            features |= merge_features({name: features[name]}, one) if name in features else one
+            declare(features, name, Feature("bytes", content=content, dtype=dtype, dims=dims))
         return features
 
 
@@ -164,7 +163,7 @@ class StorePictures(Step):
             }
             if picture.objects is not None and picture.objects.masks is not None:
                 tally.kinds.add((f"{key}/object/mask", "mask", "uint8", (*dims[:2], 1)))
-            if repairs := picture.all_repairs:
+            if repairs := picture.all_repairs + encoded.repairs:
                 tally.repairs.update(repairs)
             if picture.natural_format == "jpeg":
                 tally.photo_bytes += picture.source_bytes

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.settings import option
-from tfshard.core.media.image.colour import require_integers, with_channels
+from tfshard.core.media.image.colour import as_integers, with_channels
 from tfshard.core.media.image.geometry import Pixels
 from tfshard.core.media.image.opencv import opencv
 from tfshard.core.media.image.picture import Picture
@@ -43,7 +43,11 @@ class Clahe(PictureStep):
 
     clip_limit: float = option(2.0, "The limit on contrast, as in OpenCV; 0 for none.", minimum=0)
     tiles: int | tuple[int, int] = option(
-        8, "The grid of tiles: one number, or COLUMNSxROWS.", metavar="GRID", parse=parse_sides
+        8,
+        "The grid of tiles: one number, or COLUMNSxROWS.",
+        metavar="GRID",
+        parse=parse_sides,
+        takes="int | str | tuple[int, int]",
     )
     channel: Literal["lightness", "green", "gray"] = option(
         "lightness",
@@ -58,8 +62,7 @@ class Clahe(PictureStep):
             )
 
     def __call__(self, picture: Picture) -> Picture:
-        pixels = picture.pixels
-        require_integers(pixels, "clahe")
+        pixels = as_integers(picture.pixels, "clahe")
         if picture.channels == 1 or self.channel == "gray":
             return picture.with_pixels(self._equalised(with_channels(pixels, 1)[..., 0]))
         if self.channel == "green":

@@ -1,6 +1,7 @@
 """The step that crops to the disc of a fundus camera, an endoscope or a microscope."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
@@ -51,12 +52,21 @@ class CropCircle(PictureStep):
         return size, Size(side, side)
 
     def __call__(self, picture: Picture) -> Picture:
+        return self.fixed_by(picture)(picture)
+
+    def fixed_by(self, typical: Picture) -> Callable[[Picture], Picture]:
+        return functools.partial(self._cropped, self._disc_in(typical))
+
+    def _disc_in(self, picture: Picture) -> Circle | None:
         side = min(picture.size)
         sketch, reduction = picture.canvas.sketch(max(self._coming_side or side, _SKETCH_SIDE))
         found = find_disc(sketch, self.min_radius * side / reduction, self.max_radius * side / reduction)
         if found is None and self.on_miss == "reject":
             raise Rejected(MISSED, "widen the range of radii, or keep such images with on-miss keep")
-        x, y, radius = (float(value * reduction) for value in found or (0, 0, 0))
+        return found and Circle(*(float(value * reduction) for value in found))
+
+    def _cropped(self, found: Circle | None, picture: Picture) -> Picture:
+        x, y, radius = found or (0.0, 0.0, 0.0)
         findings = {"circle/x": x, "circle/y": y, "circle/radius": radius, "circle/found": int(bool(found))}
         if found is None:
             return picture.noting(f"{MISSED}; kept uncropped", findings)

@@ -188,7 +188,7 @@ def _opened(image: Any, decoding: Decoding, decoder: Extension | None) -> Record
         if isinstance(made, Failure | Rejected):
             raise rejection(made, decoder) if isinstance(made, Failure) else made
         return made
-    return {"image": Picture.from_array(image)}
+    return {"image": Picture.from_array(image).with_bands(options.band_places)}
 
 
 def _through(steps: Sequence[Step], record: Record) -> Picture:

@@ -23,6 +23,7 @@ class Resize(PictureStep):
         "One number for a square, or WIDTHxHEIGHT. In Python and TOML, a pair is (height, width).",
         metavar="SIZE",
         parse=parse_sides,
+        takes="int | str | tuple[int, int]",
     )
     mode: Literal["stretch", "fit", "pad", "crop", "shorter"] = option(
         "stretch",

@@ -2,8 +2,8 @@
 
 import numbers
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from tfshard.core.base.errors import UsageError
@@ -30,7 +30,14 @@ class PictureStep(Step):
         """The largest sizes that it can give a picture of `size`, known before any pixel is read."""
         return (size,)
 
+    def fixed_by(self, typical: Picture) -> Callable[[Picture], Picture]:
+        """For the frames of a clip or the slices of a volume, which must all be moved as this one is."""
+        return self
+
     def apply(self, batch: Batch) -> Batch:
+        return replace(batch, steps_done=batch.steps_done - 1) if batch.steps_done else self._applied(batch)
+
+    def _applied(self, batch: Batch) -> Batch:
         return batch.map_records(self._changed)
 
     def _changed(self, record: Record) -> Record:

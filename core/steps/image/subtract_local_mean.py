@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.settings import option
-from tfshard.core.media.image.colour import require_integers
+from tfshard.core.media.image.colour import as_integers
 from tfshard.core.media.image.opencv import opencv
 from tfshard.core.media.image.picture import Picture
 from tfshard.core.steps.image.step import PictureStep
@@ -28,8 +28,7 @@ class SubtractLocalMean(PictureStep):
             raise UsageError(f"sigma cannot be {self.sigma:g}: it must be above 0 and at most {_MOST_SIGMA}.")
 
     def __call__(self, picture: Picture) -> Picture:
-        cv2, pixels = opencv(), picture.pixels
-        require_integers(pixels, self.name)
+        cv2, pixels = opencv(), as_integers(picture.pixels, self.name)
         grey = 128 if pixels.itemsize == 1 else 128 * 257
         blurred = cv2.GaussianBlur(pixels, (0, 0), self.sigma)
         return picture.with_pixels(cv2.addWeighted(pixels, _GAIN, blurred, -_GAIN, grey))

@@ -35,6 +35,7 @@ class Tile(PictureStep):
         "One number for a square, or WIDTHxHEIGHT. In Python and TOML, a pair is (height, width).",
         metavar="SIZE",
         parse=parse_sides,
+        takes="int | str | tuple[int, int]",
     )
     overlap: float = option(
         0.0, "What neighbours share: in pixels, or below 1 as a share of the tile.", metavar="N", minimum=0
@@ -55,7 +56,7 @@ class Tile(PictureStep):
     def sizes_after(self, size: Size) -> tuple[Size, ...]:
         return (Size(*map(min, size, as_size(self.size))),)
 
-    def apply(self, batch: Batch) -> Batch:
+    def _applied(self, batch: Batch) -> Batch:
         return batch.with_outcomes(map(self._outcome, batch.records()))
 
     def frames(self, source: Size) -> list[Box]:
@@ -88,7 +89,7 @@ class Tile(PictureStep):
         kept = [
             at
             for at in range(len(frames))
-            if self.keep_empty or not all(_is_empty(c[at]) for c in cut.values())
+            if self.keep_empty or not all(is_empty(c[at]) for c in cut.values())
         ]
         for key, tiles in cut.items() if kept else ():
             lost = (IN_NO_TILE,) * self._lost(pictures[key], frames)
@@ -100,7 +101,7 @@ class Tile(PictureStep):
                 + (pictures[key].all_repairs if len(frames) > 1 else ()),
             )
         return [
-            record | {key: tiles[at] for key, tiles in cut.items()} | _place(record, frames[at], pictures)
+            record | {key: tiles[at] for key, tiles in cut.items()} | tile_place(record, frames[at], pictures)
             for at in kept
         ]
 
@@ -137,14 +138,14 @@ class Tile(PictureStep):
         return int(np.count_nonzero(~np.any([self._shown(picture, frame) for frame in frames], axis=0)))
 
 
-def _is_empty(tile: Picture) -> bool:
+def is_empty(tile: Picture) -> bool:
     """A tile that could have nothing, as its image has no boxes or mask at all, is not empty."""
     if tile.objects is None and tile.mask is None:
         return False
     return not tile.objects and (tile.mask is None or not tile.mask.any())
 
 
-def _place(record: Record, frame: Box, pictures: dict[str, Picture]) -> Record:
+def tile_place(record: Record, frame: Box, pictures: dict[str, Picture]) -> Record:
     """Evaluators take records that share a source id for one image, and parse it as a number."""
     left, top = (int(frame[at]) + record.get(f"image/tile/{axis}", 0) for at, axis in enumerate("xy"))
     parent = record.get("image/tile/source_id", record.get(_SOURCE_ID))

@@ -1,8 +1,11 @@
 """Messages between the pool and a worker, over a socket pair that has no address."""
 
+import os
 import socket
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import IO, Any
 
 _LENGTH = struct.Struct("<Q")
 
@@ -24,6 +27,34 @@ class Failure:
     def __str__(self) -> str:
         text = f"{self.kind}: {self.message}" if self.message else self.kind
         return f"{text} ({self.place})" if self.place else text
+
+
+class WithFile:
+    """A result that may be too large to send, and so brings an open file along. The file needs no name."""
+
+    file: IO[bytes] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"file": self.file is not None or None}
+
+
+def send_files(channel: socket.socket, results: Sequence[Any]) -> None:
+    """After the message that holds these results."""
+    for result in results:
+        if isinstance(result, WithFile) and result.file:
+            with result.file:
+                result.file.flush()
+                socket.send_fds(channel, [b"\0"], [result.file.fileno()])
+
+
+def receive_files(channel: socket.socket, results: Sequence[Any]) -> None:
+    for result in results:
+        if isinstance(result, WithFile) and result.file:
+            _, descriptors, _, _ = socket.recv_fds(channel, 1, 1)
+            if not descriptors:
+                raise EOFError
+            os.set_inheritable(descriptors[0], False)
+            result.file = os.fdopen(descriptors[0], "rb")
 
 
 def send(channel: socket.socket, message: bytes) -> None:

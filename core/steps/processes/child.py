@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfshard.core.base.errors import DataError
-from tfshard.core.steps.processes.channel import Failure, receive, send
+from tfshard.core.steps.processes.channel import Failure, receive, receive_files, send
 from tfshard.core.steps.processes.worker import PROTOCOL
 
 # A new interpreter, because fork is unsafe beside TensorFlow's threads, and multiprocessing's spawn would
@@ -23,6 +23,7 @@ _START = (
 )
 # Sets iterate alike in every worker, and each worker keeps to one core. The user's own settings win.
 _ENVIRONMENT = {"PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+HUNG = "it made no progress, twice; --decoder-timeout allows more time"
 _STDERR = 2
 _SECONDS_TO_EXIT = 5
 
@@ -95,17 +96,20 @@ class Child:
         try:
             if message is not None:
                 send(self._channel, message)
-            answer = receive(self._channel)
+            answer = pickle.loads(receive(self._channel))
+            receive_files(self._channel, answer if isinstance(answer, list) else ())
         except (EOFError, ConnectionError):
             self.close()
             raise _ending(self._process.returncode) from None
-        return pickle.loads(answer)
+        return answer
 
 
 def _ending(code: int) -> Exception:
     if -code in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         # Somebody stopped the job, and the item in hand is not to blame.
         return DataError(f"a worker process was stopped by {signal.Signals(-code).name}. Run again to go on.")
+    if -code == signal.SIGALRM:
+        return Died(HUNG)
     if -code == signal.SIGKILL:
         return Died("the worker was killed, most likely for lack of memory")
     if code < 0:

@@ -16,7 +16,7 @@ from types import CodeType
 from typing import Any
 
 from tfshard.core.base.standard_streams import outlive_readers
-from tfshard.core.steps.processes.channel import Failure, receive, send
+from tfshard.core.steps.processes.channel import Failure, receive, send, send_files
 
 # Protocol 5 would hand back read-only arrays as read-only.
 PROTOCOL = 4
@@ -24,6 +24,8 @@ _PR_SET_PDEATHSIG = 1
 
 loading = False
 """This is a worker, and it is importing the function's module."""
+siblings = 1
+"""If this is the process of one of a local job's workers, how many of those there are."""
 
 
 def main(descriptor: int, parent: int) -> None:
@@ -42,7 +44,10 @@ def main(descriptor: int, parent: int) -> None:
         loading = False
         send(channel, pickle.dumps(function if isinstance(function, Failure) else None))
         while True:
-            send(channel, _packed([attempt(function, item) for item in pickle.loads(receive(channel))]))
+            results = [attempt(function, item) for item in pickle.loads(receive(channel))]
+            send(channel, _packed(results))
+            send_files(channel, results)
+            del results
 
 
 def attempt(function: Callable[[Any], Any], item: Any) -> Any:

@@ -62,10 +62,9 @@ def test_a_broken_plugin_stops_only_the_command_that_uses_it(cli):
     assert "side cannot be 'x': expected a whole number" in cli("convert", "in", "other", "--tiles", "x").err
 
 
-def test_the_help_lists_the_plugins_that_load(cli, capfd):
-    with pytest.raises(SystemExit):
-        cli("convert", "--help")
-    out, err = capfd.readouterr()
+def test_the_help_lists_the_plugins_that_load(cli):
+    done = cli("help", "steps")
+    out, err = done.out, done.err
     assert "--tiles SIDE Cuts each image into square tiles. Their side in pixels." in " ".join(out.split())
     assert '"broken"' in err
 

@@ -41,6 +41,6 @@ def test_sixteen_bit_colour_is_equalised_like_eight():
     )
 
 
-def test_floats_are_rejected():
+def test_floats_beyond_one_are_rejected():
     with pytest.raises(Rejected, match="8 or 16 bits"):
-        equalised(np.ones((8, 8), np.float32))
+        equalised(np.full((8, 8), 2, np.float32))

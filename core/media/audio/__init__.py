@@ -1,0 +1,1 @@
+"""Sound: decoding it, cutting it, and storing it as WAV."""

@@ -1,0 +1,1 @@
+"""Video: choosing frames, decoding only those, and storing them."""
