@@ -19,6 +19,7 @@ from apache_beam.options.pipeline_options import (
 )
 
 from tfshard.core import storage
+from tfshard.core.base import package
 from tfshard.core.base.errors import UsageError
 from tfshard.pipelines.remote_job import State
 from tfshard.pipelines.worker_package import write_package
@@ -65,7 +66,7 @@ def image_note(values: Mapping[str, Any]) -> str | None:
     if not (image := values["sdk_container_image"]):
         return None
     python = ".".join(map(str, sys.version_info[:2]))
-    beam, own = map(importlib.metadata.version, ("apache-beam", "tfshard"))
+    beam, own = importlib.metadata.version("apache-beam"), package.distribution().version
     return f"{image} must have Python {python}, Beam {beam} and this tfshard {own}, or its workers will not start"
 
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
-from apache_beam.utils import thread_pool_executor
+from apache_beam.utils import interactive_utils, thread_pool_executor
 
 from tfshard.core import storage
 from tfshard.core.base.units import size_text
@@ -67,7 +67,10 @@ def run_here(job: Job, options: PipelineOptions, observer: Observer) -> None:
 
 @contextlib.contextmanager
 def quiet_beam() -> Iterator[None]:
-    """Beam logs warnings about its own defaults, some of them through the root logger."""
+    """Beam logs warnings about its own defaults, some of them through the root logger.
+
+    Under IPython it would also put the cell's number into labels. That imports its DataFrames, which fail on pandas 3.
+    """
     beam_log, root = logging.getLogger("apache_beam"), logging.getLogger()
     level, guard = beam_log.level, logging.NullHandler()
 
@@ -78,9 +81,11 @@ def quiet_beam() -> Iterator[None]:
     root.addFilter(not_beams)
     # A root logger with no handler would get one from Beam's basicConfig, for good.
     root.addHandler(guard)
+    beam.pipeline.alter_label_if_ipython = lambda *_: None
     try:
         yield
     finally:
+        beam.pipeline.alter_label_if_ipython = interactive_utils.alter_label_if_ipython
         root.removeHandler(guard)
         root.removeFilter(not_beams)
         beam_log.setLevel(level)

@@ -112,7 +112,8 @@ def _opened(
     number = max(map(history.number_of, history.read_history(root, latest)), default=0) + 1
     night = Night(root, number, parent, recipe, options)
     try:
-        planner = Planner(recipe, runner, night.planned, observer)
+        # The notes that name paths then name those of the version.
+        planner = Planner(replace(recipe, shown_output=night.folder), runner, night.planned, observer)
     except NoSource as error:
         if parent is None:
             raise
@@ -138,7 +139,11 @@ def _run(
         claim, then = claim_output(context, night.version), night.publication(lock.lease)
         job = Job("nightly", planner.planned, planner.steps, context, claim, verify=True, then=then)
         if link := planner.run(runner or runner_of(recipe), job, lock):
-            return _line("submitted", night, run) | {"version": night.version, "job": link}
+            return _line("submitted", night, run) | {
+                "version": night.version,
+                "path": night.folder,
+                "job": link,
+            }
     if history.latest(root) != night.version:
         prune(root, night.options)
         return _line("unchanged", night, run or _as_before(night))
@@ -172,6 +177,7 @@ def _line(
         "status": status,
         "output": night.root,
         "version": shown and shown.name,
+        "path": shown and shown.folder,
         "records": shown and shown.manifest.records,
         "shards": shown and len(shown.manifest.shards),
         "inputs": shown and asdict(shown.manifest.inputs),

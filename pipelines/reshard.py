@@ -5,11 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from tfshard.core.base.errors import UsageError
+from tfshard.core.base.run_options import RunOptions
 from tfshard.core.base.settings import settings_of
 from tfshard.core.dataset.options import ShardOptions
+from tfshard.core.index.edits import EditOptions
 from tfshard.core.index.flow import Summary
 from tfshard.core.index.listing import Listing, glance_at, list_places, locate
 from tfshard.core.index.local_flow import start_on
+from tfshard.core.index.splits import SplitOptions
 from tfshard.core.index.workers import Workers
 from tfshard.core.jobs import planning
 from tfshard.core.jobs.job import Planned, plan_of
@@ -24,6 +27,7 @@ from tfshard.core.sources.tfrecords.source import Resharded
 from tfshard.pipelines.observer import Observer
 from tfshard.pipelines.writing import Written, output_of, write
 
+GROUPS = (ShardOptions, SplitOptions, EditOptions, RunOptions)
 _SPLITTING = ("split", "folds", "split_column", "key", "group_by", "stratify", "split_like")
 
 

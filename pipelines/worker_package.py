@@ -13,13 +13,16 @@ import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from tfshard.core.base.package import distribution
 from tfshard.core.jobs.job import library_versions
 
 # Workers neither draw progress nor load datasets, and Beam is in their image.
-_NOT_ON_WORKERS = ("apache-beam", "rich", "tensorflow", "tfx-bsl")
+_NOT_ON_WORKERS = ("apache-beam", "rich", "shtab", "tensorflow", "tfx-bsl")
 _STORE_EXTRAS = re.compile(r"""extra == ["'](gcs|s3)["']""")
 # Workers get these if the launcher has them.
-_OWN_EXTRAS = re.compile(r"""extra == ["'](text|excel|rasters|arrayrecord)["']""")
+_OWN_EXTRAS = re.compile(
+    r"""extra == ["'](text|excel|rasters|arrayrecord|dicom|nifti|heic|audio|video|download)["']"""
+)
 _SUFFIXES = (".py", ".pyx", ".pxd", ".h")
 _SETUP = """\
 from pathlib import Path
@@ -28,19 +31,24 @@ from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
 headers = sorted({str(file.parent) for file in Path("tfshard").rglob("*.h")})
+shared = Extension("tfshard.core.base._memoryviews", ["tfshard/core/base/_memoryviews.c"])
 kernels = [
     Extension(".".join(file.with_suffix("").parts), [str(file)], headers, extra_compile_args=["-O3", "-g0"])
     for file in sorted(Path("tfshard").rglob("*.pyx"))
 ]
-setup(packages=find_packages(), ext_modules=cythonize(kernels, language_level=3))
+setup(
+    packages=find_packages(),
+    ext_modules=cythonize([shared, *kernels], language_level=3, shared_utility_qualified_name=shared.name),
+    options={"build_ext": {"parallel": 2}},
+)
 """
 
 
 def write_package(folder: str) -> str:
     """Gives the path of the .tar.gz."""
-    version = importlib.metadata.version("tfshard")
+    version = distribution().version
     name = f"tfshard-{version}"
-    building = ["setuptools>=77", "Cython>=3.0"]
+    building = ["setuptools>=77", "Cython>=3.1"]
     project = (
         f'[build-system]\nrequires = {json.dumps(building)}\nbuild-backend = "setuptools.build_meta"\n'
         f'[project]\nname = "tfshard"\nversion = "{version}"\ndependencies = {json.dumps(requirements())}\n'
@@ -62,7 +70,7 @@ def write_package(folder: str) -> str:
 def requirements() -> list[str]:
     """A library that shapes the bytes is pinned to the launcher's version, so that workers give the same ones."""
     wanted = {}
-    for line in importlib.metadata.requires("tfshard") or ():
+    for line in distribution().requires or ():
         requirement, _, marker = line.partition(";")
         name = re.split(r"[^\w.-]", requirement)[0].lower()
         if name not in _NOT_ON_WORKERS and ("extra" not in marker or _STORE_EXTRAS.search(marker)):

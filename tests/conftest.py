@@ -4,6 +4,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import cloudpickle
 import pytest
 
 from tests.needs import need
@@ -63,6 +64,9 @@ def command():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A test that needs an object store is slow, if only because its server must start."""
+    for module in {item.module for item in items if hasattr(item.module, "tf")}:
+        # Every worker process would otherwise import TensorFlow, along with the module of a test's step.
+        cloudpickle.register_pickle_by_value(module)
     for item in items:
         scheme = getattr(item, "callspec", None) and item.callspec.params.get("scheme")
         if scheme in ("gs", "s3"):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tests import tool_exports
+from tests import media, tool_exports
 from tests.golden import sources
 from tfshard.core.sources import registry
 
@@ -56,6 +56,11 @@ EXAMPLES = {
     "cvat": Example(tool_exports.cvat, BY_NAME),
     "label-studio": Example(tool_exports.label_studio, BY_NAME),
     "vott": Example(tool_exports.vott, BY_NAME),
+    "dicom": Example(media.dicom_folders, BY_NAME),
+    "nifti": Example(media.nifti_folders, BY_NAME),
+    "audio": Example(media.audio_folders, BY_NAME),
+    "video": Example(media.video_folders, BY_NAME),
+    "frames": Example(media.frame_folders, BY_NAME, options={"format": "frames"}),
     "csv": Example(sources.csv_folder, BY_ZONE, "zone"),
     "tsv": Example(sources.tsv, BY_ZONE, "zone"),
     "jsonl": Example(sources.jsonl, BY_ZONE, "zone"),

@@ -1,8 +1,9 @@
 """The errors that users see. Each message names the place, the cause and the way out."""
 
+import contextlib
 import difflib
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 
 
 class TfshardError(Exception):
@@ -54,6 +55,18 @@ class Rejected(TfshardError):
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}" if self.detail else self.reason
+
+
+@contextlib.contextmanager
+def rejecting(reason: str) -> Iterator[None]:
+    """Around a library's decoding, which may raise any kind of exception for a damaged file."""
+    try:
+        yield
+    except (TfshardError, MemoryError):
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or getattr(error, "error_string", None) or str(error)
+        raise Rejected(reason, " ".join(cause.split())[:300] or type(error).__name__) from None
 
 
 def nearest(word: str, known: Iterable[str]) -> str:

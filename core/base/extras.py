@@ -1,15 +1,43 @@
 """Libraries that only some jobs need, and that an extra installs."""
 
 import importlib
+import importlib.util
+from collections.abc import Iterable
 from typing import Any
 
-from tfshard.core.base.errors import UsageError
+from tfshard.core.base.errors import Rejected, UsageError
 
 
 def imported(module: str, extra: str, purpose: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
+        raise UsageError(f"{purpose} needs one more package. {way_to_install(extra)}") from None
+
+
+def imported_for_file(module: str, extra: str, kind: str) -> Any:
+    """For a file that may be one among many of other kinds, so that only this one is lost."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise Rejected(f"no library for {kind}", way_to_install(extra)) from None
+
+
+def require(modules: Iterable[str], extra: str, purpose: str) -> None:
+    """Without the cost of importing them."""
+    if missing := [name for name in modules if importlib.util.find_spec(name) is None]:
+        raise UsageError(f"{purpose} needs {' and '.join(missing)}. {way_to_install(extra)}")
+
+
+def way_to_install(extra: str) -> str:
+    from tfshard.core.base import package  # slow to import
+
+    folder = "./slim" if package.distribution().name == package.SLIM else "."
+    return f"In tfshard's checkout, run: pip install '{folder}[{extra}]'"
+
+
+def require_tensorflow(purpose: str) -> None:
+    if importlib.util.find_spec("tensorflow") is None:
         raise UsageError(
-            f"{purpose} needs one more package. In tfshard's checkout, run: pip install '.[{extra}]'"
-        ) from None
+            f"{purpose} needs TensorFlow. Run pip install tensorflow, or read the records with decoded()."
+        )

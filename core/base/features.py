@@ -10,6 +10,7 @@ Shape = tuple[int | None, ...]
 FeatureType = Literal["int64", "float", "bytes"]
 Content = Literal["text", "image", "mask", "array"]
 Encoding = Literal["numbers", "raw", "zlib", "tensor", "images"]
+Medium = Literal["audio", "video", "volume", "volume mask"]
 LogicalType = Literal["bool", "date", "time", "timestamp", "timestamp_utc", "duration"]
 DTYPE = r"bool|u?int(8|16|32|64)|float(16|32|64|128)|complex(64|128|256)"
 
@@ -30,6 +31,9 @@ class Feature:
             `numbers`, as `raw` or `zlib` bytes, as a serialized `tensor`, or as encoded `images`.
         logical_type: What its integers were in the source. Dates are in days, and times in microseconds.
         vocabulary_size: Its integers are ids below this number, which is the size of an embedding for them.
+        medium: It is a WAV file of samples x channels; a list of frames, each of which has `dims`; or an array of
+            slices x height x width x channels.
+        sample_rate: That of its sound, if all records agree.
     """
 
     type: FeatureType
@@ -42,6 +46,8 @@ class Feature:
     encoding: Encoding | None = None
     logical_type: LogicalType | None = None
     vocabulary_size: int | None = None
+    medium: Medium | None = None
+    sample_rate: int | None = None
 
     def to_json(self) -> dict[str, Any]:
         extras = {
@@ -53,6 +59,8 @@ class Feature:
             "encoding": self.encoding,
             "logical_type": self.logical_type,
             "vocabulary_size": self.vocabulary_size,
+            "medium": self.medium,
+            "sample_rate": self.sample_rate,
         }
         return {"type": self.type, "shape": list(self.shape)} | {
             k: v for k, v in extras.items() if v is not None
@@ -72,6 +80,8 @@ class Feature:
             data.get("encoding"),
             data.get("logical_type"),
             data.get("vocabulary_size"),
+            data.get("medium"),
+            data.get("sample_rate"),
         )
 
     def meaning(self, other: "Feature") -> "Feature":
@@ -92,6 +102,11 @@ def merge_features(first: Mapping[str, Feature], second: Mapping[str, Feature]) 
     }
 
 
+def declare(features: Features, name: str, feature: Feature) -> None:
+    """Adds what one more record holds under a name."""
+    features[name] = _merge(name, features[name], feature) if name in features else feature
+
+
 def merge_dims(first: Shape | None, second: Shape | None) -> Shape | None:
     if first is None or second is None or len(first) != len(second):
         return None
@@ -107,18 +122,20 @@ def _merge(name: str, first: Feature, second: Feature) -> Feature:
         one, other = sorted(
             f"{f.dtype if raw_clash else f.type}{' steps' * f.sequence}" for f in (first, second)
         )
+        of_files = raw_clash and (first.medium == "volume" or name.endswith(("/encoded", "_raw")))
+        way_out = "give --dtype float32" if of_files else "convert its values to one of them"
         raise DataError(
-            f'feature "{name}" holds {one} in some records and {other} in others. '
-            "A feature needs one type: convert its values to one of them."
+            f'feature "{name}" holds {one} in some records and {other} in others. A feature needs one type: {way_out}.'
         )
+    agreed: dict[str, Any] = {
+        fact: getattr(first, fact) if getattr(first, fact) == getattr(second, fact) else None
+        for fact in ("content", "dtype", "logical_type", "vocabulary_size", "medium", "sample_rate")
+    }
     return replace(
         first,
         shape=first.shape if first.shape == second.shape else (None,),
         optional=first.optional or second.optional,
-        content=first.content if first.content == second.content else None,
-        dtype=first.dtype if first.dtype == second.dtype else None,
         dims=merge_dims(first.dims, second.dims),
         encoding=first.encoding if (first.encoding, first.dtype) == (second.encoding, second.dtype) else None,
-        logical_type=first.logical_type if first.logical_type == second.logical_type else None,
-        vocabulary_size=first.vocabulary_size if first.vocabulary_size == second.vocabulary_size else None,
+        **agreed,
     )

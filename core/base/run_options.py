@@ -2,11 +2,22 @@
 
 import math
 import os
+import re
 import shlex
+import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from tfshard.core.base.settings import Settings, option, parse_duration
+from tfshard.core.base.settings import Settings, coerced, option, parse_duration
+
+
+def _parse_limit(value: Any) -> int | str:
+    if isinstance(value, str) and re.fullmatch(r"\d+(\.\d+)?%", value):
+        return value
+    if (count := coerced(value, int)) < 0:
+        raise ValueError("it must be at least 0")
+    return count
 
 
 @dataclass(frozen=True)
@@ -32,12 +43,12 @@ class RunOptions(Settings):
         unset="do not wait",
         recorded=False,
     )
-    max_rejected: int | None = option(
+    max_rejected: int | str | None = option(
         None,
-        "Fail when more inputs than this are rejected.",
-        metavar="N",
-        minimum=0,
-        unset="1% of the inputs, but at least 10 and at most 10,000",
+        "Fail when more inputs than this are rejected: a number, or a share such as 5%.",
+        metavar="N|N%",
+        parse=_parse_limit,
+        unset="1% of the inputs, but at least 10 and at most 10,000; with --download, 50%",
         recorded=False,
     )
     runner: str | None = option(
@@ -71,6 +82,8 @@ class RunOptions(Settings):
 
     def reject_limit(self, inputs: int | None = None) -> int:
         """How many rejects are allowed; without `inputs`, the most that any number of inputs would allow."""
+        if isinstance(self.max_rejected, str):
+            return sys.maxsize if inputs is None else int(inputs * float(self.max_rejected[:-1]) / 100)
         if self.max_rejected is not None:
             return self.max_rejected
         return 10_000 if inputs is None else min(max(inputs // 100, 10), 10_000)

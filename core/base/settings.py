@@ -27,6 +27,7 @@ class Option:
     unset: str | None
     minimum: float | None
     recorded: bool
+    takes: str | None = None
 
 
 def option(
@@ -38,6 +39,7 @@ def option(
     unset: str | None = None,
     minimum: float | None = None,
     recorded: bool = True,
+    takes: str | None = None,
 ) -> Any:
     """Declares a field of a `Settings` class.
 
@@ -49,9 +51,10 @@ def option(
             and raises ValueError with the cause.
         unset: The default in words, where the value itself would say nothing ("detected", "all cores").
         recorded: False for paths and whatever else must stay out of the manifest.
+        takes: The type that Python may give, as code, where `parse` takes more than text and the field's own type.
     """
     return dataclasses.field(
-        default=default, metadata={"option": Option(help, metavar, parse, unset, minimum, recorded)}
+        default=default, metadata={"option": Option(help, metavar, parse, unset, minimum, recorded, takes)}
     )
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
 
-from tfshard.core.base.features import DTYPE, Content, Encoding, FeatureType, LogicalType
+from tfshard.core.base.features import DTYPE, Content, Encoding, FeatureType, LogicalType, Medium
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 _Id = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
@@ -28,6 +28,8 @@ class _Feature(TypedDict):
     encoding: NotRequired[Encoding]
     logical_type: NotRequired[LogicalType]
     vocabulary_size: NotRequired[_Count]
+    medium: NotRequired[Medium]
+    sample_rate: NotRequired[_Count]
 
 
 class _Shard(TypedDict):
@@ -101,8 +103,12 @@ def check_form(document: dict[str, Any]) -> None:
         decodes = feature.get("dtype") and (feature.get("encoding") == "numbers") == (
             feature["type"] != "bytes"
         )
-        if ("encoding" in feature and not decodes) or (
-            "logical_type" in feature and feature["type"] != "int64"
+        axes = {"audio": 2, "video": 3}.get(feature.get("medium"), 4)
+        is_medium = feature["type"] == "bytes" and len(feature.get("dims") or ()) == axes
+        if (
+            ("encoding" in feature and not decodes)
+            or ("logical_type" in feature and feature["type"] != "int64")
+            or ("medium" in feature and not is_medium)
         ):
             raise ValueError(f"its feature {name[:200]!r} cannot be decoded as it says")
     paths = [shard["path"] for split in document["splits"].values() for shard in split["shards"]]

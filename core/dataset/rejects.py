@@ -57,7 +57,7 @@ def describe(row: RejectRow) -> str:
 
 
 def by_reason(reasons: Counter[str]) -> str:
-    return ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common(5))
+    return "; ".join(f"{reason}: {count:,}" for reason, count in reasons.most_common(5))
 
 
 def failure(context: JobContext, rows: Sequence[RejectRow], cause: str, way_out: str) -> DataError:

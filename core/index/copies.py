@@ -49,14 +49,18 @@ def leak_warnings(rows: Flow[pa.Table], totals: Summary[Counts]) -> Summary[list
 
 def _candidates(rows: pa.Table) -> Iterator[list[_Input]]:
     sound = (item for item in items_in(rows) if item.files and item.files[0].size)
-    yield [(item.files[0], str(item.split), item.key) for item in sound]
+    yield [
+        (i.files[0], str(i.split), i.key)
+        for i in sound
+        if not isinstance(i.files[0], Part) or i.files[0].is_at_hand
+    ]
 
 
 def _leaks(images: list[_Input], totals: Counts) -> list[str]:
     if len(totals.of("split")) > 1 and totals["rows"] > _MOST_COMPARED:
         return [_too_many(totals["rows"])]
     images = _straddling(images, [_rough_size(file) for file, *_ in images])
-    if all(type(file) is File and storage.is_local(file.path) for file, *_ in images):
+    if all(storage.is_on_disk(file) for file, *_ in images):
         images = _straddling(images, [(file.size, _sample(file)) for file, *_ in images])
     if sum(_cost(file) for file, *_ in images) > _MOST_BYTES:
         return [_too_many(len(images))]

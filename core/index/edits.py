@@ -54,9 +54,16 @@ class EditOptions(Settings):
         unset="all records",
     )
     keep_classes: Sequence[str] = option(
-        (), "Keep only these classes.", metavar="A,B", parse=parse_names, unset="all classes"
+        (),
+        "Keep only these classes.",
+        metavar="A,B",
+        parse=parse_names,
+        unset="all classes",
+        takes="str | Sequence[str | int]",
     )
-    drop_classes: Sequence[str] = option((), "Leave out these classes.", metavar="A,B", parse=parse_names)
+    drop_classes: Sequence[str] = option(
+        (), "Leave out these classes.", metavar="A,B", parse=parse_names, takes="str | Sequence[str | int]"
+    )
     rename_classes: Pairs = option(
         (), "Rename classes. Those that get the same name become one.", metavar="OLD=NEW,..."
     )

@@ -51,7 +51,7 @@ class Naming:
         return [word for word in re.split(self.separators, path) if not self.split_called(word)]
 
 
-IMAGES = Naming(_USUAL, hub_shards=True)
+IMAGES = Naming(_USUAL | {"imagestr": "train", "imagests": "test"}, hub_shards=True)
 """Folders of images and the tables that list them, where `test2` may well be a class."""
 ARRAYS = Naming(_USUAL, separators="[_./ -]|(?<=[a-z])(?=[A-Z])")
 """As in `x_train` and `testX`."""

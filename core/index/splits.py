@@ -88,6 +88,7 @@ class SplitOptions(Settings):
         metavar="NAME=SHARE,...",
         parse=parse_shares,
         unset="everything in train",
+        takes="str | Mapping[str, float] | Sequence[str | tuple[str, float]]",
     )
     folds: int | None = option(
         None, "Divide train into the splits fold0, fold1, ... for cross-validation.", metavar="K", minimum=2

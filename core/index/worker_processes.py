@@ -15,6 +15,7 @@ from tfshard.core.base import memory, startup
 from tfshard.core.base.errors import DataError, TfshardError
 from tfshard.core.index.spill import SpillFile
 from tfshard.core.index.stage import Report, Share, Stage
+from tfshard.core.steps.processes import worker as process
 from tfshard.core.steps.processes.channel import Failure
 from tfshard.core.steps.processes.child import Child, Died
 from tfshard.core.storage.reader_cache import close_cursors
@@ -56,7 +57,11 @@ class WorkerProcesses:
                 self._starter = self._starter or ThreadPoolExecutor(1)
                 child = self._children[worker] = self._starter.submit(Child, descriptors).result()
                 child.begin_loading(
-                    pickle.dumps(_Start(self._spills[worker].folder, descriptors[worker], modules))
+                    pickle.dumps(
+                        _Start(
+                            self._spills[worker].folder, descriptors[worker], modules, len(self._spills) - 1
+                        )
+                    )
                 )
                 self._loading.add(worker)
             return self._children[worker]
@@ -124,8 +129,9 @@ class _Start:
 
 
 class _Server:
-    def __init__(self, folder: str | None, descriptor: int, modules: Sequence[str]) -> None:
+    def __init__(self, folder: str | None, descriptor: int, modules: Sequence[str], count: int) -> None:
         startup.own_process()
+        process.siblings = count
         # These reach the whole process group. The job takes them as a request to stop, and ends its workers.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)

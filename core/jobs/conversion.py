@@ -91,8 +91,10 @@ class Encoding:
     def __call__(self, batch: Batch, refs: Sequence[Ref]) -> Encoded:
         if self.sequences and len(batch):
             lists = batch = to_arrow(batch)
+            # These describe an array, and are no steps.
+            facts = (name + end for name in batch.declared for end in ("/shape", "/spacing"))
             batch, records, features = sequence_examples(
-                batch, [self.label, TEXT_BESIDE.get(self.label or "")]
+                batch, [self.label, TEXT_BESIDE.get(self.label or ""), *facts]
             )
             lists = lists.keeping(np.flatnonzero(np.isin(lists.owners, batch.owners)))
         else:
@@ -117,6 +119,9 @@ class Encoding:
         inputs |= {"rejected": len(batch.rejects), "filtered": batch.filtered}
         if batch.read_count != len(kept) + len(batch.rejects) + batch.filtered:
             raise DataError(f"the inputs of {refs[0].file} do not add up: {inputs}. Nothing was committed.")
+        if batch.continued:
+            ids = ledger.blank_accounts([refs[batch.inputs.refs[0]]])["id"] if self.ledger else None
+            return Tally(warnings=set(batch.warnings)), None if ids is None else ids.repeat(len(batch))
         rejects = sorted(batch.rejects, key=lambda reject: (reject.ref, reject.number or 0))
         tally = Tally(
             inputs=Counter(inputs),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tfshard.core import storage
+from tfshard.core.base import package
 from tfshard.core.base.hashing import digest
 from tfshard.core.dataset.chunks import Chunk
 from tfshard.core.dataset.commit import Claim
@@ -30,6 +31,7 @@ LAYOUT_OPTIONS = ("shards", "shard_size", "equal_shards")
 """These only say where the same blocks go."""
 
 SHAPING_LIBRARIES = ("deflate", "isal", "numpy", "opencv-python-headless", "pillow", "pyarrow", "simplejpeg")
+DECODING_LIBRARIES = ("av", "nibabel", "pi-heif", "pydicom", "soundfile", "soxr", "tifffile")
 """Another version of one of these may give other bytes."""
 
 
@@ -153,4 +155,9 @@ def library_versions() -> dict[str, str | None]:
         except importlib.metadata.PackageNotFoundError:
             return None
 
-    return {name: version(name) for name in ("tfshard", *SHAPING_LIBRARIES)}
+    optional = {name: found for name in DECODING_LIBRARIES if (found := version(name))}
+    return (
+        {"tfshard": package.distribution().version}
+        | {name: version(name) for name in SHAPING_LIBRARIES}
+        | optional
+    )

@@ -39,6 +39,8 @@ Start = Callable[[T], Summary[T]]
 
 # A launcher plans a source that its sample has covered and that is no larger than this, and so can refuse it at once.
 SMALL_SOURCE_BYTES = 32_000_000
+# A list of images is far more work for its size, as each short row is a file to find.
+SMALL_LIST_BYTES = 500_000
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,12 @@ class Survey:
         if on_cluster and all(place.value is None or place.value is NO_FILES for place in places):
             sample = [glance_at(place, settings.written) for place in places]
             size = sum(file.size for listing in sample for file in listing.files)
-            if any(listing.more for listing in sample) or size > SMALL_SOURCE_BYTES:
+            large = any(listing.more for listing in sample) or size > SMALL_SOURCE_BYTES
+            if large or size > SMALL_LIST_BYTES:
                 source = registry.source_of(sample, settings)
-                source.check(sample)
-                return cls(source, places, None)
+                if large or source.lists_files:
+                    source.check(sample)
+                    return cls(source, places, None)
         listed = list_places(start_on(workers)(places), settings.written)
         return cls(registry.source_of(value_of(listed.sample), settings), places, listed)
 
@@ -168,5 +172,7 @@ def open_source(recipe: Recipe) -> OpenSource:
     """Its reader keeps to one core, so that timing it tells what a job will cost."""
     workers = workers_of(recipe)
     return OpenSource(
-        Survey.of(replace(recipe, run=replace(recipe.run, workers=1)), workers), workers, recipe
+        Survey.of(replace(recipe, run=replace(recipe.run, workers=1), previewing=True), workers),
+        workers,
+        recipe,
     )

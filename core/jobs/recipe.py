@@ -16,15 +16,18 @@ from tfshard.core.index.edits import EditOptions
 from tfshard.core.index.listing import Location
 from tfshard.core.index.splits import SPLIT_NAME, SplitOptions
 from tfshard.core.media.image.options import PictureOptions
+from tfshard.core.media.options import AudioOptions, VideoOptions, VolumeOptions
 from tfshard.core.records.spool import StandardInput
 from tfshard.core.sources import public
 from tfshard.core.sources.annotations.options import DetectionOptions
+from tfshard.core.sources.downloads.options import USUAL_LOSS, DownloadOptions
 from tfshard.core.sources.images.options import ImageSourceOptions
 from tfshard.core.sources.options import NO_FILES, SourceOptions, SourceSettings
 from tfshard.core.sources.preparing import FitOptions, TimeOptions, TokenOptions
 from tfshard.core.sources.tables.options import TableOptions
 from tfshard.core.steps.registry import as_step
 from tfshard.core.steps.step import Step
+from tfshard.core.steps.step_options import among_keywords, step_keywords, with_step_options
 
 PATH_KEYS = ("output", "root", "mask_folder", "label_map", "temp_dir", "split_like", "fitted_from")
 
@@ -41,6 +44,8 @@ class Recipe:
     Attributes:
         known_classes: An earlier version's classes, whose ids must stay.
         kept_fits: The folder of an earlier version, whose fits and tokeniser stay.
+        previewing: Its records will only be looked at, before and after each step.
+        shown_output: The dataset's folder, if that is not `output` itself.
     """
 
     sources: tuple[Location, ...] = ()
@@ -50,6 +55,10 @@ class Recipe:
     tables: TableOptions = field(default_factory=TableOptions)
     images: ImageSourceOptions = field(default_factory=ImageSourceOptions)
     pictures: PictureOptions = field(default_factory=PictureOptions)
+    volumes: VolumeOptions = field(default_factory=VolumeOptions)
+    audio: AudioOptions = field(default_factory=AudioOptions)
+    video: VideoOptions = field(default_factory=VideoOptions)
+    downloads: DownloadOptions = field(default_factory=DownloadOptions)
     detection: DetectionOptions = field(default_factory=DetectionOptions)
     fits: FitOptions = field(default_factory=FitOptions)
     tokens: TokenOptions = field(default_factory=TokenOptions)
@@ -60,12 +69,15 @@ class Recipe:
     run: RunOptions = field(default_factory=RunOptions)
     known_classes: Classes = field(default_factory=Classes)
     kept_fits: str | None = None
+    previewing: bool = False
+    shown_output: str | None = None
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Recipe":
         """A recipe from flat keys: `source`, `output`, `steps`, `preset` and the options' names.
 
-        A preset's steps come before the others, and its options yield to those given.
+        A preset's steps come before the others, and its options yield to those given. Keys such as `resize` add
+        their steps last, in the order of the keys.
         """
         given = {key.replace("-", "_"): value for key, value in values.items() if value is not None}
         preset = given.pop("preset", None)
@@ -76,6 +88,8 @@ class Recipe:
             from tfshard.core.jobs.preparing.reusing import inherited  # slow to import
 
             defaults |= inherited(given)
+        if given.get("download"):
+            defaults["max_rejected"] = USUAL_LOSS
         steps = given.pop("steps", ())
         steps = [*defaults.pop("steps", ()), *(steps if isinstance(steps, list | tuple) else [steps])]
         if isinstance(own := given.get("source"), type | public.Source):
@@ -88,7 +102,20 @@ class Recipe:
         output = given.pop("output", None)
         if not isinstance(output, str | os.PathLike | None):
             raise UsageError(f"the output must be the path of a folder, not {output!r}.")
-        groups = build_groups(option_groups(), defaults | given, also=("source", "output", "steps", "preset"))
+        known = {setting.name for group in option_groups().values() for setting in settings_of(group)}
+        others = {key: value for key, value in given.items() if key not in known}
+        of_steps = among_keywords(others)
+        # Only a misspelt key is worth importing every step for.
+        also = (
+            "source",
+            "output",
+            "steps",
+            "preset",
+            *(step_keywords() if others.keys() - of_steps.keys() else ()),
+        )
+        given = {key: value for key, value in given.items() if key not in of_steps}
+        groups = build_groups(option_groups(), defaults | given, also)
+        steps = with_step_options(list(map(as_step, steps)), filter(None, of_steps.values()))
         if groups["splits"].split_like:
             from tfshard.core.jobs.split_like import with_like  # slow to import, and --help needs none of it
 
@@ -117,10 +144,19 @@ class Recipe:
     def for_source(self) -> SourceSettings:
         own = self.anchored()
         written = tuple(filter(None, (own.output, own.run.temp_dir)))
-        groups = own.source, own.tables, own.images, own.pictures, own.detection, own.splits, own.edits
-        preparing = own.fits, own.tokens, own.times
-        job = own.steps, own.known_classes, written, self.output, own.sharding.compression, own.run.workers
-        return SourceSettings(own.sources, *(*groups, *preparing, *job))
+        groups = {name: getattr(own, name) for name in option_groups() if name not in ("sharding", "run")}
+        return SourceSettings(
+            sources=own.sources,
+            steps=own.steps,
+            known_classes=own.known_classes,
+            written=written,
+            output=self.shown_output or self.output,
+            compression=own.sharding.compression,
+            workers=own.run.workers,
+            spill_folder=own.run.spill_folder,
+            previewing=own.previewing,
+            **groups,
+        )
 
     def to_json(self) -> dict[str, Any]:
         """The steps and the options that are not at their defaults, less paths and run options."""

@@ -28,7 +28,11 @@ def read_recipe(path: str) -> dict[str, Any]:
     if storage.is_local(folder) and folder not in sys.path:
         sys.path.append(folder)
     values |= {key: _from(folder, values[key]) for key in PATH_KEYS if key in values}
-    values |= {key: _step(folder, values[key]) for key in ("decoder", "format") if key in values}
+    values |= {
+        key: _step(folder, values[key])
+        for key in ("decoder", "format", "step", "batch_step")
+        if key in values
+    }
     if "source" in values:
         values["source"] = _sources(folder, values["source"], path)
     if isinstance(values.get("steps"), list):

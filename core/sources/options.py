@@ -6,15 +6,18 @@ from typing import Any
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.plugins import Plugin, registered
-from tfshard.core.base.settings import Settings, option
+from tfshard.core.base.settings import Settings, option, parse_duration
 from tfshard.core.index.classes import Classes, parse_names
 from tfshard.core.index.edits import EditOptions
 from tfshard.core.index.listing import Location
 from tfshard.core.index.splits import SplitOptions
 from tfshard.core.media.image.options import PictureOptions
+from tfshard.core.media.kinds import FRAMES, NIFTI, VIDEO, Kind
+from tfshard.core.media.options import AudioOptions, VideoOptions, VolumeOptions
 from tfshard.core.records.blocks import Compression
 from tfshard.core.sources import public
 from tfshard.core.sources.annotations.options import DetectionOptions
+from tfshard.core.sources.downloads.options import DownloadOptions
 from tfshard.core.sources.images.options import ImageSourceOptions
 from tfshard.core.sources.preparing import FitOptions, TimeOptions, TokenOptions
 from tfshard.core.sources.selection import Selection
@@ -56,6 +59,7 @@ class SourceOptions(Settings):
         metavar="KIND",
         parse=_parse_format,
         unset="detected",
+        takes="str | Source | type[Source]",
     )
     files: tuple[str, ...] = option(
         (),
@@ -68,6 +72,7 @@ class SourceOptions(Settings):
         "Your own function from a file's bytes to an array, a Pillow image or a dict; or an installed decoder.",
         metavar="FILE.py:FUNCTION",
         parse=parse_decoder,
+        takes="str | Decoder | type[Decoder] | Callable[[bytes], Any]",
     )
     decoder_version: str | None = option(
         None,
@@ -75,6 +80,16 @@ class SourceOptions(Settings):
         metavar="TEXT",
         parse=str,
         unset="the decoder's own, or else work is never reused",
+        takes="str | int",
+    )
+    decoder_timeout: float | None = option(
+        None,
+        "Reject a file whose decoder makes no progress for this long.",
+        metavar="TIME",
+        parse=parse_duration,
+        minimum=0.001,
+        unset="120s, and never for your own decoder",
+        recorded=False,
     )
     label: str | None = option(None, "The column that holds the label.", metavar="COLUMN")
     classes: Sequence[str] = option(
@@ -84,6 +99,7 @@ class SourceOptions(Settings):
         metavar="A,B",
         parse=parse_names,
         unset="those of the source",
+        takes="str | Sequence[str | int]",
     )
     root: str | None = option(
         None,
@@ -126,6 +142,8 @@ class SourceSettings:
         known_classes: An earlier version's classes, whose ids must stay.
         written: The job's own folders, which no listing enters.
         output: Only for the summary's lines about trainers.
+        kind: That of the files, if they are not plain images. The source sets it.
+        previewing: Images are wanted as they are before the steps.
     """
 
     sources: tuple[Location, ...]
@@ -139,16 +157,32 @@ class SourceSettings:
     fits: FitOptions
     tokens: TokenOptions
     times: TimeOptions
+    volumes: VolumeOptions
+    audio: AudioOptions
+    video: VideoOptions
+    downloads: DownloadOptions
     steps: tuple[Step, ...]
     known_classes: Classes
     written: tuple[str, ...]
     output: str | None
     compression: Compression
     workers: int | None = None
+    spill_folder: str | None = None
+    kind: Kind | None = None
+    previewing: bool = False
 
     @property
     def selection(self) -> Selection:
-        return Selection(self.source.files, self.source.decoder)
+        return Selection(self.source.files, self.source.decoder, self.kind)
+
+    @property
+    def stacks(self) -> bool:
+        """Whether the records are clips or volumes."""
+        return (
+            self.kind in (VIDEO, FRAMES)
+            or self.volumes.series
+            or (self.kind == NIFTI and not self.volumes.slices)
+        )
 
     @property
     def prepares_columns(self) -> bool:
@@ -165,6 +199,7 @@ class SourceSettings:
             self.fits,
             self.tokens,
             self.times,
+            *(self.volumes, self.audio, self.video, self.downloads),
         )
         columns = [flag for flag in self.splits.given() if flag in SPLIT_COLUMNS]
         columns += ["--merge-classes"] * self.edits.merge_classes

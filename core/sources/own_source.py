@@ -64,7 +64,7 @@ class OwnSource(ItemSource):
         return f"the source {self.format}"
 
     def options(self) -> Collection[str]:
-        return {*flags_of(PictureOptions), "--limit", "--classes", "--files"}
+        return {*flags_of(PictureOptions), "--limit", "--classes", "--files", "--decoder-timeout"}
 
     def takes(self, name: str) -> bool:
         if globs := self.settings.source.files:

@@ -94,6 +94,7 @@ class TokenOptions(Settings):
         "Store input_ids in place of the text: with a tokeniser of the Hugging Face hub, a tokenizer.json, "
         "or a SentencePiece model.",
         metavar="NAME|FILE",
+        takes="Path",
     )
     text_column: str | None = option(
         None, "The column to tokenise.", metavar="COLUMN", unset="text, or the only column of text"

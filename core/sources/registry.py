@@ -9,6 +9,7 @@ from typing import Any
 from tfshard.core import storage
 from tfshard.core.base.errors import TfshardError, UsageError, nearest
 from tfshard.core.index.listing import Listing, Location, is_hidden, locate
+from tfshard.core.media.kinds import KINDS
 from tfshard.core.sources.images.names import has_image_name, is_table_name
 from tfshard.core.sources.options import NO_FILES, SourceSettings, installed_sources, parse_source
 from tfshard.core.sources.selection import Installed, is_about_data
@@ -21,6 +22,7 @@ SOURCES = (
     "tfshard.core.sources.tfrecords.source:TFRecords",
     "tfshard.core.sources.annotations.source:Annotations",
     "tfshard.core.sources.images.source:Images",
+    "tfshard.core.sources.media.source:Media",
     "tfshard.core.sources.tables.source:Tables",
 )
 _GLOB_ADVICE = "To read only some files, give a glob as the source, in quotes."
@@ -51,6 +53,10 @@ def place_of(location: Location, settings: SourceSettings) -> Listing:
     files = [file for file in found if not is_hidden(file.name)]
     if shadowed or not files or any(has_image_name(file.name) for file in files):
         return place
+    from tfshard.core.sources.media.detect import kind_of_files  # slow to import, and --help needs none of it
+
+    if format in KINDS or (not format and kind_of_files([place], settings)):
+        return place
     if len(files) == 1:
         return replace(place, files=[archive.renamed(posixpath.basename(files[0].name))])
     return replace(place, root=archive.path, files=files, is_file=False, hidden=len(found) - len(files))
@@ -58,6 +64,7 @@ def place_of(location: Location, settings: SourceSettings) -> Listing:
 
 def source_of(sample: Sequence[Listing], settings: SourceSettings) -> Source:
     source = _named(settings.source.format, settings) if settings.source.format else detect(sample, settings)
+    source.settle(sample)
     check_options(source)
     return source
 
@@ -83,7 +90,7 @@ def detect(sample: Sequence[Listing], settings: SourceSettings) -> Source:
             if name := kind.detect(sample, settings):
                 # Any text can be read as lines, and such a guess yields to code that knows the files.
                 known = kind is not formats()["text"] or any(_is_known(listing) for listing in sample)
-                return (not known and _installed(sample, settings, problems)) or kind(name, settings)
+                return (not known and _installed(sample, settings, problems)) or _named(name, settings)
     except TfshardError:
         if source := _installed(sample, settings, problems):
             return source

@@ -10,6 +10,7 @@ from tfshard.core.index.items import Scanned
 from tfshard.core.index.listing import Listing
 from tfshard.core.media import decoders
 from tfshard.core.media.decoders import HEAD_BYTES, Decoder
+from tfshard.core.media.kinds import AUDIO, DICOM, FRAMES, VIDEO, Kind
 from tfshard.core.sources.images import names
 from tfshard.core.steps.extensions import Extension, claims, parse_decoder, usable
 from tfshard.core.storage import File
@@ -27,20 +28,34 @@ _ABOUT_DATA = re.compile(
 class Selection:
     globs: tuple[str, ...] = ()
     decoder: Extension | None = None
+    kind: Kind | None = None
 
     def __bool__(self) -> bool:
         """Whether it differs from taking the images."""
-        return bool(self.globs or self.decoder)
+        return bool(self.globs or self.decodes)
+
+    @property
+    def decodes(self) -> bool:
+        """Whether the inputs may be something other than images."""
+        return bool(self.decoder) or self.kind not in (None, FRAMES)
 
     @property
     def endings(self) -> tuple[str, ...]:
         """The extensions of a decoder's files, as far as its globs tell."""
+        if self.kind and self.kind != DICOM:
+            return self.kind.endings
         globs = (self.globs or self.decoder.files) if self.decoder else ()
         return tuple(glob[1:] for glob in globs if re.fullmatch(r"\*\.[\w.]+", glob))
 
     def takes(self, file: File) -> bool:
         if self.globs:
             return matches(file.name, self.globs)
+        if self.kind == DICOM:
+            # Where a look is not cheap, the decoder gets the file, and rejects it aloud if it must.
+            unseen = names.says_nothing(file.name) and not storage.is_on_disk(file)
+            return unseen or DICOM.has_name(file.name) or names.is_image(file)
+        if self.kind and self.kind.endings:
+            return self.kind.has_name(file.name) or (self.kind == AUDIO and VIDEO.has_name(file.name))
         if not self.decoder:
             return names.is_image(file)
         own = self.decoder.own
@@ -66,9 +81,7 @@ class Selection:
     def is_folder_of_inputs(self, listing: Listing) -> bool:
         """With a decoder, any folder or archive is."""
         return (
-            bool(self.decoder)
-            and listing.value is None
-            and (not listing.is_file or self.holds_archives(listing))
+            self.decodes and listing.value is None and (not listing.is_file or self.holds_archives(listing))
         )
 
 
@@ -79,9 +92,9 @@ def is_about_data(name: str) -> bool:
     return _ABOUT_DATA.fullmatch(names.file_name(name)) is not None
 
 
-def head_of(file: File) -> bytes | None:
+def head_of(file: File, at_any_cost: bool = False) -> bytes | None:
     """None where it would cost a request, or a pass over an archive."""
-    if type(file) is not File or not storage.is_local(file.path):
+    if not (storage.is_on_disk(file) or (at_any_cost and type(file) is File)):
         return None
     try:
         return storage.read(file.path, 0, HEAD_BYTES) if file.size else b""

@@ -130,12 +130,21 @@ class Source(Protocol):
     def description(self) -> str:
         """Completes "--flag does not apply to ..."."""
 
+    @property
+    def lists_files(self) -> bool:
+        """Whether each of its rows names a file that planning must find."""
+        return False
+
     def options(self) -> Collection[str]:
         """The flags that it takes, of those that say how to read. Any other is refused."""
 
     def advice(self, flag: str) -> str:
         """What to do about a flag that it does not take."""
         return "Leave it out."
+
+    def settle(self, listings: Sequence[Listing]) -> None:
+        """Decides what its format leaves open, and refuses what it cannot do. It comes before `options`."""
+        return
 
     def check(self, listings: Sequence[Listing]) -> None:
         """Raises what a sample shows to be wrong already, before a job is sent to a cluster."""

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from tfshard.core import storage
 from tfshard.core.base.units import counted
 from tfshard.core.index.counts import Counts
+from tfshard.core.media.kinds import KINDS, kind_named_by
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.mask_names import role_of_folder
 
@@ -16,7 +17,7 @@ _CLUTTER = re.compile(
     r"|terms|about|requirements|(md5|sha\d+)sums?|classes|class_?names|labels?|label_?map|label_colou?rs"
     r"|train|val|valid|test|trainval|default)([._ -][\w. -]*)?(?<!\.csv)(?<!\.tsv)(?<!\.jsonl)(?<!\.json)(?<!\.xml)"
     r"(?<!\.zip)(?<!\.tar)(?<!\.gz)(?<!\.parquet)"
-    r"|(dataset[_-](infos?|dict|metadata)|state|notes)\.json|_success|.*_stats\.json"
+    r"|(dataset[_-](infos?|dict|metadata)|state|notes)\.json|_success|dicomdir|.*_stats\.json"
     r"|.*\.(md|rst|py|pyc|ipynb|sh|bat|toml|ya?ml|ini|cfg|log|crc|md5|sha256|cache|names|data|labels|pbtxt|pdf|html?"
     r"|url|docx?|rtf|bib|cff|pt|pth|onnx|weights|lock|tmp|bak))|(.*/)?ImageSets/.*",
     re.IGNORECASE | re.DOTALL,
@@ -37,6 +38,7 @@ _GUESSES = {
     "arrays": "arrays. To read them, give them as the source",
     "records": "TFRecords. To read them, give them as the source",
     "archive": "an archive. To read what it holds, unpack it or give it as the source",
+    **{name: f"{kind.noun}. To read them instead, give --format {name}" for name, kind in KINDS.items()},
     "other": "data of another kind. To read it, give --files and a --decoder",
     "mask": "segmentation masks. To pair them with the images instead, give --format images",
     "extra": "pictures that a tool has made. To convert them, give their folder as the source",
@@ -57,6 +59,7 @@ def stray_counts(paths: Iterable[str]) -> Counts:
         elif not is_clutter(name):
             ending = names.extension(storage.without_compression_suffix(name))
             known = next((kind for kind, endings in _KINDS.items() if ending in endings), "other")
+            known = medium.name if (medium := kind_named_by(name)) else known
             by_kind["archive" if names.is_archive(name) else known].append(name)
     counts = Counts()
     for kind, own in by_kind.items():

@@ -22,6 +22,7 @@ def installed(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
 
 
+@pytest.mark.exhaustive
 def test_a_registered_step_decoder_and_source_give_the_local_bytes(cli, flink, samples, monkeypatch):
     # The workers then list and scan too, as they do for a large source.
     monkeypatch.setattr(planning, "SMALL_SOURCE_BYTES", -1)

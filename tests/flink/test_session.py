@@ -104,6 +104,7 @@ def test_ctrl_c_cancels_the_job_on_flink(session):
     assert f"cancelling Flink job {job}" in err and json.loads(out)["error"] == "interrupted"
 
 
+@pytest.mark.exhaustive
 def test_the_retry_of_a_killed_pod_waits_for_its_job_and_starts_no_second_one(cli, session, monkeypatch):
     monkeypatch.setattr(run_lock, "RETRY_SECONDS", 0.5)
     with session.start_until_the_gate() as launcher:
@@ -115,6 +116,7 @@ def test_the_retry_of_a_killed_pod_waits_for_its_job_and_starts_no_second_one(cl
     wait_until(lambda: list(session.jobs().values()) == ["FINISHED"])
 
 
+@pytest.mark.exhaustive
 def test_lost_contact_is_no_failure_and_the_lease_holds_until_flink_says_that_the_job_has_ended(
     cli, session, monkeypatch
 ):

@@ -302,4 +302,4 @@ def test_a_terminal_that_has_only_ascii_still_gets_the_summary(command, tmp_path
     done = command(
         "convert", tmp_path / "in", tmp_path / "out", env=os.environ | {"PYTHONIOENCODING": "ascii"}
     )
-    assert done.code == 0 and r"\u732b 1" in done.out
+    assert done.code == 0 and r"\u732b (1)" in done.out

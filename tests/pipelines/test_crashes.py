@@ -24,5 +24,6 @@ def test_a_job_that_is_killed_interrupted_or_out_of_room_harms_nothing_and_its_r
     assert all(counts[fault] >= 4 for fault in FAULTS), counts
 
 
+@pytest.mark.exhaustive
 def test_users_files_under_names_like_ours_outlast_every_job_and_every_kill():
     assert struck("--points", "16", "--faults", "kill", "--plant")["kill"] >= 12

@@ -24,7 +24,7 @@ def rows(tmp_path):
     return sources.table(tmp_path / "rows.csv", range(50))
 
 
-@pytest.mark.parametrize("scheme", ["file", "gs", "s3"])
+@pytest.mark.parametrize("scheme", ["file", "gs", pytest.param("s3", marks=pytest.mark.exhaustive)])
 def test_every_command_leaves_users_files_as_they_are(cli, scheme, request, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)

@@ -108,6 +108,7 @@ def test_a_rerun_finds_the_records_that_were_moved(rows, tmp_path, interrupted, 
 
 @pytest.mark.parametrize("victim", ["growing-*", "train-00000*[0-9a-f]", "*.moved.*"])
 @pytest.mark.parametrize("harm", ["flip", "cut", "delete"])
+@pytest.mark.slow
 def test_records_that_were_moved_and_then_harmed_are_made_again(rows, tmp_path, interrupted, victim, harm):
     tfshard.convert(rows, tmp_path / "whole", shards=2)
     staged = interrupted(18, rows, tmp_path / "out", shards=2, workers=1)

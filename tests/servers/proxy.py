@@ -113,7 +113,7 @@ class Proxy:
         body = await _body(questions, head)
         request = Request(*head.decode().split(" ", 2))
         self.requests.append(request)
-        self.uploaded += len(body)
+        self.uploaded += (sent := len(body))
         place = self.rounds + 1
         if fault := self.fault(request):
             self.faults.append(fault)
@@ -126,6 +126,8 @@ class Proxy:
             server.write(head + body)
             head = await answers.readuntil(b"\r\n\r\n")
             body = b"" if request.method == "HEAD" else await _body(answers, head)
+            # A busy server's own failure has to be sent again, and is no waste of the client's.
+            self.uploaded -= sent * head.split()[1].startswith(b"5")
         self.rounds = max(self.rounds, place)
         self.downloaded += len(body)
         answer = head + body

@@ -101,7 +101,7 @@ def arrays_in(file: File) -> dict[str, StoredArray]:
     """By name. A .npy file's one array has the name of the file."""
     with reporting_damage(file, ValueError, SyntaxError), contextlib.ExitStack() as stack:
         compression, name = storage.compression_in(file), storage.without_compression_suffix(file.name)
-        local = type(file) is File and storage.is_local(file.path)
+        local = storage.is_on_disk(file)
         if compression != "zip" or (names.extension(name) == "npy" and file.path.lower().endswith(".zip")):
             content = stack.enter_context(storage.open_inflated(file))
             # Reading a compressed file to its end also checks its checksum.

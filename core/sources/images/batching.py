@@ -8,8 +8,9 @@ import numpy as np
 from tfshard.core.base.errors import Rejected
 from tfshard.core.media.image.options import PictureOptions
 from tfshard.core.media.image.picture import Picture
+from tfshard.core.media.notes import Notes
 from tfshard.core.records.batch import Assignment, Batch, Inputs, Record, Reject
-from tfshard.core.steps.decoding import bytes_of
+from tfshard.core.steps.decoded import Decoded, bytes_of
 from tfshard.core.steps.image.chain import first_resize
 from tfshard.core.steps.image.resize import Resize
 from tfshard.core.steps.image.step import PictureStep
@@ -70,35 +71,75 @@ class Footprint:
 
 
 def batches(
-    outcomes: Iterable[tuple[Record | Rejected, str, int | None]], footprint: Footprint
+    outcomes: Iterable[tuple[Record | Decoded | Rejected, str, int | None]], footprint: Footprint
 ) -> Iterator[Batch]:
-    """`outcomes` has for each ref of a chunk: its record or why it has none, its split, and its line or row."""
-    pending: list[tuple[int, Record, str, int | None]] = []
-    rejects: list[Reject] = []
-    size = 0
-    for position, (record, split, number) in enumerate(outcomes):
-        if isinstance(record, Rejected):
-            rejects.append(Reject(position, number, record.reason, record.detail))
+    """`outcomes` has for each ref of a chunk: its records or why it has none, its split, and its line or row."""
+    pending = _Pending()
+    for position, (made, split, number) in enumerate(outcomes):
+        if isinstance(made, Rejected):
+            pending.rejects.append(Reject(position, number, made.reason, made.detail))
             continue
-        more = footprint.of_record(record)
-        if pending and (size + more > BATCH_BYTES or len(pending) == BATCH_RECORDS):
-            yield _emptied(pending, rejects)
-            size = 0
-        pending.append((position, record, split, number))
-        size += more
-    if pending or rejects:
-        yield _emptied(pending, rejects)
+        decoded = made if isinstance(made, Decoded) else None
+        size = max(made.nbytes, footprint.least) if isinstance(made, Decoded) else footprint.of_record(made)
+        steps_done = decoded.steps_done if decoded else None
+        full = pending.size + size > BATCH_BYTES or len(pending.inputs) == BATCH_RECORDS
+        if pending.inputs and (full or steps_done != pending.steps_done):
+            yield pending.taken()
+        for at, records in enumerate(made.parts() if isinstance(made, Decoded) else [[made]]):
+            if at:
+                yield pending.taken()
+            pending.add((position, split, number), records, size)
+            pending.steps_done, pending.continued = steps_done, at > 0
+            if decoded:
+                pending.notes.absorb(decoded.notes)
+            del records
+        if pending.continued:
+            yield pending.taken()
+    if pending.inputs or pending.rejects:
+        yield pending.taken()
 
 
-def _emptied(pending: list[tuple[int, Record, str, int | None]], rejects: list[Reject]) -> Batch:
-    """Takes the records away, because a picture that is still held keeps its pixels."""
-    numbers = [number for *_, number in pending]
-    inputs = Inputs(
-        np.array([position for position, *_ in pending], np.int32),
-        Assignment.of([split for _, _, split, _ in pending]),
-        None if None in numbers else np.array(numbers, np.int64),
-    )
-    batch = Batch.read([record for _, record, *_ in pending], inputs, rejects)
-    pending.clear()
-    rejects.clear()
-    return batch
+class _Pending:
+    """The next batch. `steps_done` is None unless its records come from a built-in decoder."""
+
+    def __init__(self) -> None:
+        self._clear()
+
+    def _clear(self) -> None:
+        self.inputs: list[tuple[int, str, int | None]] = []
+        self.rejects: list[Reject] = []
+        self.size, self.continued = 0, False
+        self.steps_done: int | None = None
+        self._records: list[Record] = []
+        self._counts: list[int] = []
+        self.notes = Notes()
+
+    def add(self, origin: tuple[int, str, int | None], records: list[Record], size: int) -> None:
+        self.inputs.append(origin)
+        self._records += records
+        self._counts.append(len(records))
+        self.size += size
+
+    def taken(self) -> Batch:
+        """Lets go of the records, because a picture that is still held keeps its pixels."""
+        numbers, notes = [number for *_, number in self.inputs], self.notes
+        inputs = Inputs(
+            np.array([position for position, *_ in self.inputs], np.int32),
+            Assignment.of([split for _, split, _ in self.inputs]),
+            None if None in numbers else np.array(numbers, np.int64),
+        )
+        batch = Batch(
+            self._records,
+            np.repeat(np.arange(len(self.inputs)), self._counts),
+            inputs,
+            len(self.inputs) + len(self.rejects),
+            tuple(self.rejects),
+            self._counts.count(0),
+            notes.repairs,
+            frozenset(notes.warnings),
+            notes.declared,
+            steps_done=self.steps_done or 0,
+            continued=self.continued,
+        )
+        self._clear()
+        return batch

@@ -99,7 +99,9 @@ def parquet_batches(
         parquet = _opened(file, stack)
         schema, starts = parquet.schema_arrow, _starts(parquet)
         head = replace(head, class_names=class_names(schema))
-        held = {f.name: pa.types.is_struct(f.type) for f in schema if _holds_images(parquet, f)}
+        held = {
+            f.name: pa.types.is_struct(f.type) for f in schema if _holds_images(parquet, f, head.any_files)
+        }
         read = [f"{name}.path" if name in held else name for name in schema.names if held.get(name, True)]
         if not groups:
             yield replace(head, columns={name: [] for name in schema.names})
@@ -138,12 +140,12 @@ def _is_binary(kind: pa.DataType) -> bool:
     return pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_binary_view(kind)
 
 
-def _holds_images(parquet: pq.ParquetFile, field: pa.Field) -> bool:
+def _holds_images(parquet: pq.ParquetFile, field: pa.Field, any_files: bool) -> bool:
     """By their first bytes, because Hugging Face keeps sound and video in the same kind of cell."""
     kind = field.type
     paired = pa.types.is_struct(kind) and {inner.name for inner in kind} == {"bytes", "path"}
-    if not (paired or _is_binary(kind)):
-        return False
+    if not (paired or _is_binary(kind)) or (paired and any_files):
+        return paired
     first = next(parquet.iter_batches(_SNIFFED_ROWS, columns=[field.name], use_threads=False), None)
     cells: list[Any] = first.column(0).to_pylist() if first else []
     pairs = [(cell["bytes"], cell["path"]) if paired else (cell, None) for cell in cells if cell]

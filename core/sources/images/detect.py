@@ -12,11 +12,14 @@ from tfshard.core.sources.images.column_options import kept_columns
 from tfshard.core.sources.images.image_table import ImageTable
 from tfshard.core.sources.images.places import PlaceChooser
 from tfshard.core.sources.images.roles import expects_images, given_labels, picture_columns
+from tfshard.core.sources.media.detect import kind_of_cells, kind_of_files
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.tables.formats import named_format
 
 
 def detect(listings: Sequence[Listing], settings: SourceSettings) -> str | None:
+    if kind := kind_of_files(listings, settings):
+        return kind.name
     others = [listing for listing in listings if not lists.holds_images(listing)]
     plain = settings.images.plain_folders or settings.images.sidecars or settings.selection
     if not (others or plain) and all(lists.is_described(listing, settings.tables) for listing in listings):
@@ -30,6 +33,8 @@ def detect(listings: Sequence[Listing], settings: SourceSettings) -> str | None:
     if any(map(is_array_file, first.files)) and not any(names.is_table_name(f.name) for f in first.files):
         return "arrays"
     table = _glimpse(first, settings)
+    if table and (kind := kind_of_cells(table, settings)):
+        return kind.name
     if table and (expects_images(settings) or picture_columns(table, settings, PlaceChooser())):
         return "image-table"
     return None
@@ -44,7 +49,7 @@ def check_columns(listings: Sequence[Listing], settings: SourceSettings) -> None
         return
     file, listing = files[0]
     options = settings.tables if is_parquet(file) else lists.with_header(file, settings.tables)
-    if table := lists.glimpse(file, listing, options):
+    if table := lists.glimpse(file, listing, options, settings.kind):
         given_labels(table, settings.source.label)
         for column in settings.images.image_column:
             table.require(column, "--image-column")

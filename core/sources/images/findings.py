@@ -17,6 +17,7 @@ from tfshard.core.base.hashing import digest, hash_text
 from tfshard.core.index.census import Census
 from tfshard.core.index.classes import Classes, is_integer
 from tfshard.core.index.items import Item, Label
+from tfshard.core.media.kinds import FRAMES, NIFTI
 from tfshard.core.records.batch import Record, Ref
 from tfshard.core.sources.images import masks
 from tfshard.core.sources.images.batching import Footprint
@@ -26,6 +27,7 @@ from tfshard.core.sources.images.names import has_readable_name
 from tfshard.core.sources.images.reader import ImageReader, Planned
 from tfshard.core.sources.images.whole_chunks import WholeChunkReader, can_read_whole_chunks
 from tfshard.core.sources.item_source import RefMaker
+from tfshard.core.sources.media.routing import Routing
 from tfshard.core.sources.options import SourceSettings
 from tfshard.core.sources.selection import Installed
 from tfshard.core.sources.source import Contents, SourceInfo
@@ -35,6 +37,7 @@ from tfshard.core.steps.image.chain import MASK, OpenPictures, StorePictures, la
 from tfshard.core.steps.image.resize import Resize
 from tfshard.core.steps.step import Step
 from tfshard.core.steps.store_arrays import StoreArrays
+from tfshard.core.steps.store_media import StoreMedia
 from tfshard.core.storage import File
 
 IMAGE = "image"
@@ -77,12 +80,21 @@ class ImageFindings:
     def opened(self, census: Census, own: Extension | None) -> tuple[Contents, RefMaker]:
         """`own` is the user's code that reads every input, if any."""
         settings, label = self.settings, label_feature(self.settings.pictures)
-        installed = Installed.load() if not own and census.counts["foreign"] else Installed()
+        installed = (
+            Installed.load() if not (own or settings.kind) and census.counts["foreign"] else Installed()
+        )
         classes = census.classes(self.classes, settings.known_classes)
         (notes, warnings), (mask_notes, mask_warnings) = self.remarks(census), masks.remarks(census.counts)
         masked = bool(census.counts["paired"] or census.counts["masks"])
         mask_classes = MaskClasses()
-        if masked and not own:
+        if masked and settings.stacks and settings.edits.relabels:
+            raise UsageError(
+                "the classes of clips or volumes with masks cannot be edited. Change them in a --step."
+            )
+        if masked and settings.kind == NIFTI:
+            named = settings.source.classes and not classes
+            mask_classes = MaskClasses.named(settings.source.classes) if named else mask_classes
+        elif masked and not own:
             mask_classes, said, doubts = mask_classes_of(
                 settings, census.counts, self.class_lists(census), bool(classes)
             )
@@ -92,7 +104,7 @@ class ImageFindings:
                 "--mask-colors is for masks, and none were found. Name their folder with --mask-folder."
             )
         info = SourceInfo(
-            self.format,
+            settings.kind.name if settings.kind else self.format,
             0,
             self.unit,
             label if classes else self.target,
@@ -103,24 +115,35 @@ class ImageFindings:
                 *mask_warnings,
                 *([] if self.classes else _renumbering(classes)),
                 *installed.problems,
+                *_cut_transcripts(settings, census, self.columns),
             ),
             decoded=bool(own or census.counts["claimed files"]),
             resolved={"masks": digest(repr(mask_classes))} if mask_classes.classes else {},
-            masks=(f"{IMAGE}/{MASK}/encoded",) * masked,
+            sized=not settings.downloads.download,
+            masks=(_mask_feature(settings),) * masked,
             mask_classes=mask_classes.classes,
             columns=self.optional,
         )
         steps, options = settings.steps, settings.pictures
-        decoding = Decoding.of(steps, options, settings.workers)
-        footprint = Footprint.of(steps, options)
         reader = ImageReader(
-            options, self.declared, footprint, decoding, own, installed, settings.source.files, mask_classes
+            options,
+            self.declared,
+            Footprint.of(steps, options),
+            Decoding.of(steps, options, settings.workers, settings.source.decoder_timeout),
+            Routing.of(settings, mask_classes, masked),
+            settings.downloads,
+            own,
+            installed,
+            settings.source.files,
+            mask_classes,
         )
-        closing: tuple[Step, ...] = StorePictures(options), StoreArrays()
+        closing: tuple[Step, ...] = StoreMedia(options), StorePictures(options), StoreArrays()
         if info.decoded and steps:
             closing = OpenPictures(options, expected=bool(options.given())), *closing
         versions = tuple((each.name, each.version or each.identity) for each in installed.decoders)
-        changed = own or installed.decoders or settings.source.files or settings.source.classes
+        changed = (
+            own or settings.kind or installed.decoders or settings.source.files or settings.source.classes
+        )
         resize = next((step for step in steps if isinstance(step, Resize)), None)
         quick = (
             WholeChunkReader(reader, resize)
@@ -161,6 +184,20 @@ class _Refs:
             texts = list(label) or pa.array([], pa.string())
             return {self.label: np.array([id_of[name] for name in label], np.int64), _CLASS_TEXT: texts}
         return {}
+
+
+def _mask_feature(settings: SourceSettings) -> str:
+    if not settings.stacks:
+        return f"{IMAGE}/{MASK}/encoded"
+    return "video/mask/frames" if settings.kind == FRAMES else "volume/mask"
+
+
+def _cut_transcripts(settings: SourceSettings, census: Census, columns: Collection[str]) -> list[str]:
+    spoken = census.counts["stored", "txt"] or {"transcript", "transcription", "sentence", "text"} & {
+        *columns
+    }
+    warning = "a transcript is stored whole, also where --duration keeps only a part of its sound."
+    return [warning] * bool(spoken and settings.audio.duration)
 
 
 def _comparable(features: Record) -> list[Any]:

@@ -17,6 +17,7 @@ from tfshard.core.index.grouping import keyed, values_by_hash
 from tfshard.core.index.items import Item, Scanned, position_of
 from tfshard.core.index.listing import Listed, Listing
 from tfshard.core.index.split_names import IMAGES
+from tfshard.core.media.kinds import AUDIO, VIDEO
 from tfshard.core.sources.images import mask_layout, masks, names, sidecars
 from tfshard.core.sources.images.findings import IMAGE, ImageFindings
 from tfshard.core.sources.images.layout import NOT_CLASSES, meanings
@@ -51,8 +52,9 @@ class _FolderFindings(ImageFindings):
 
     def remarks(self, census: Census) -> tuple[list[str], list[str]]:
         counts = census.counts
-        notes, warnings = sidecars.remarks(counts)
-        chosen = self.settings.selection or counts["claimed files"]
+        notes, warnings = sidecars.remarks(counts, self.settings)
+        source = self.settings.source
+        chosen = source.files or source.decoder or counts["claimed files"]
         # Whoever has chosen the files knows of the others.
         warnings += [] if chosen else stray_warnings(counts)
         if count := counts["extra"]:
@@ -60,7 +62,7 @@ class _FolderFindings(ImageFindings):
                 f"left out {counted(count, 'picture')} ({counts.some('extra')}) whose folder or name is that of "
                 "masks or of a tool's output. To convert every picture as an input, give --plain-folders."
             )
-        return [*notes, *left_out(counts, not chosen)], [*warnings, *self.doubts]
+        return [*notes, *left_out(counts, not (chosen or self.settings.selection))], [*warnings, *self.doubts]
 
     def class_lists(self, census: Census) -> Sequence[File]:
         return [file for _, _, file in census.counts.examples.get("class lists", ())]
@@ -73,7 +75,7 @@ def scan_folders(listed: Listed, settings: SourceSettings) -> tuple[Flow[Scanned
     if given:
         files = files.map(_without_masks, given.place)
     found = files.map(lambda each: [mask_layout.survey(each), each.counts]).summary(Counts.sum)
-    likely = found.map(lambda own: set() if settings.images.plain_folders else mask_layout.likely_trees(own))
+    likely = found.map(lambda own: set() if _is_plain(settings) else mask_layout.likely_trees(own))
     stems = files.only_if(likely).map(mask_layout.by_stem, likely)
     pairs = stems.grouped().map(mask_layout.pairs).summary(Counts.sum)
     layouts = found.map(functools.partial(_layouts, settings=settings), pairs)
@@ -87,12 +89,21 @@ def scan_folders(listed: Listed, settings: SourceSettings) -> tuple[Flow[Scanned
     return scanned, layouts.map(functools.partial(_findings, settings), columns)
 
 
+def _is_plain(settings: SourceSettings) -> bool:
+    """Whether no file is a mask."""
+    return settings.images.plain_folders or settings.kind in (AUDIO, VIDEO)
+
+
 def _findings(settings: SourceSettings, layouts: dict[Tree, _Layout], columns: sidecars.Columns) -> Findings:
     doubts = list(dict.fromkeys(line for layout in layouts.values() for line in layout.masks.warnings))
     names = [*columns.stored_as.values()]
     doubts += coordinate_warnings(columns.leaves, settings.steps, "Move them in a --step of your own.")
     return _FolderFindings(
-        "images", settings, declared=columns.declared, optional=(*names, sidecars.CAPTION), doubts=doubts
+        "images",
+        settings,
+        declared=columns.declared,
+        optional=(*names, sidecars.text_feature(settings)),
+        doubts=doubts,
     )
 
 
@@ -113,10 +124,12 @@ def _layouts(found: Counts, pairs: Counts, settings: SourceSettings) -> dict[Tre
         what, advice = "images", "Check the source."
         if globs := settings.source.files:
             what, advice = f"files like {' or '.join(globs)}", "Check the source and --files."
+        elif settings.kind:
+            what = settings.kind.noun
         elif decoder := settings.source.decoder:
             what, advice = f"files that {decoder} takes", "Check the source, or name them with --files."
         raise UsageError(f"there are no {what} in {settings.sources[0].target}{only}. {advice}")
-    layouts, plain = {}, settings.images.plain_folders
+    layouts, plain = {}, _is_plain(settings)
     by_tree = mask_layout.by_tree(found, pairs)
     for tree, every in folders.items():
         own_masks = MaskLayout() if plain else mask_layout.layout_of(*by_tree[tree])

@@ -33,6 +33,7 @@ class ImageTable:
         rejects: The rows that could not be read.
         hashed_as: What decides a row's split in place of a column that has JSON numbers as they are written.
         in_folder: It was found in a folder of images, whose subfolders may be classes.
+        any_files: Cells that hold a file's bytes and its path are inputs, though they are no images.
     """
 
     name: str
@@ -49,6 +50,7 @@ class ImageTable:
     notes: list[str] = field(default_factory=list)
     hashed_as: dict[str, Sequence[Any]] = field(default_factory=dict)
     in_folder: bool = False
+    any_files: bool = False
 
     def written(self, column: str) -> Sequence[Any]:
         """For names, where 1.10 is not 1.1."""

@@ -10,6 +10,7 @@ from tfshard.core.base.errors import UsageError
 from tfshard.core.index.flow import Flow, Summary, joined
 from tfshard.core.index.listing import FileBatch, Listed, Listing
 from tfshard.core.index.split_names import IMAGES
+from tfshard.core.media.kinds import Kind
 from tfshard.core.records.arrow_types import python_values
 from tfshard.core.records.spool import Spool
 from tfshard.core.sources.images import cells, memory, names
@@ -93,6 +94,23 @@ def holds_images(listing: Listing) -> bool:
     return not tables and sum(map(names.is_image, sample)) * 2 > len(sample)
 
 
+def is_list(listings: Sequence[Listing], settings: SourceSettings) -> bool:
+    """For a source whose kind of file is known: whether tables name its inputs, or hold them."""
+
+    def only_tables(listing: Listing) -> bool:
+        files = listing.files
+        if listing.is_file:
+            return names.is_table_name(files[0].name)
+        return bool(tables_in(listing)) and not (
+            holds_archives(listing) or any(map(settings.selection.takes, files))
+        )
+
+    if settings.source.root or settings.images.image_column or settings.downloads.download:
+        return True
+    described = not settings.images.sidecars and all(is_described(each, settings.tables) for each in listings)
+    return described or any(each.value is not None or only_tables(each) for each in listings)
+
+
 def _unrelated(files: Sequence[File]) -> int:
     """How many there are without clutter, and with an image and the files of its name as one."""
     stems = {names.without_extension(file.name) for file in files if names.has_image_name(file.name)}
@@ -125,9 +143,11 @@ def tables_in(listing: Listing) -> list[File]:
     return [file for file in tables if cells.is_parquet(file)] or tables
 
 
-def glimpse(file: File, listing: Listing, options: TableOptions) -> ImageTable | None:
+def glimpse(
+    file: File, listing: Listing, options: TableOptions, kind: Kind | None = None
+) -> ImageTable | None:
     """The first rows, or None for a file that is no table."""
-    head = _head(file, listing, listing.split)
+    head = replace(_head(file, listing, listing.split), any_files=kind is not None)
     if cells.is_parquet(file):
         return next(cells.parquet_batches(head, file, cells.row_groups(file)[0], GLIMPSED_ROWS))
     if read := whole.peek(file, options) if whole.is_table(file) else None:
@@ -140,13 +160,13 @@ def with_header(file: File, options: TableOptions) -> TableOptions:
     if options.header is not None or options.names or not (read := whole.peek(file, options)):
         return options
     if read.header:
-        misjudged = any(map(names.has_image_name, read.table.column_names))
+        misjudged = any(map(names.has_input_name, read.table.column_names))
     else:
         misjudged = any(
             isinstance(top[0], str)
             and names_files(top[0])
             and not any(map(str.isdigit, top[0]))
-            and [names.has_image_name(str(cell)) for cell in top[:2]] == [False, True]
+            and [names.has_input_name(str(cell)) for cell in top[:2]] == [False, True]
             for column in read.table.columns
             if (top := python_values(column[:2]))
         )
@@ -192,7 +212,7 @@ def _tables(
     if len(beside) < len(listings):
         tables.beside = beside
     if arrays is None:
-        _add_files(tables, [listings[at] for at in on_disk if at not in tables.beside], settings.tables)
+        _add_files(tables, [listings[at] for at in on_disk if at not in tables.beside], settings)
     elif on_disk:
         for table in array_tables([_arrays_of(listings[at]) for at in on_disk], dict(arrays)):
             tables.stored.append((replace(table, source=len(tables)), None))
@@ -201,7 +221,7 @@ def _tables(
     return tables
 
 
-def _add_files(tables: Tables, listings: Sequence[Listing], options: TableOptions) -> None:
+def _add_files(tables: Tables, listings: Sequence[Listing], settings: SourceSettings) -> None:
     files = [(file, listing) for listing in listings for file in tables_in(listing)]
     splits = [listing.split or IMAGES.split_in(file.name) for file, listing in files]
     # One file called test.csv is still the whole dataset.
@@ -209,11 +229,11 @@ def _add_files(tables: Tables, listings: Sequence[Listing], options: TableOption
         splits = [listing.split for _, listing in files]
     for (file, listing), split in zip(files, splits, strict=True):
         head = replace(_head(file, listing, split), source=len(tables), class_names=whole.names_in(file))
-        head.in_folder = listing.is_walked and is_metadata(file)
+        head.in_folder, head.any_files = listing.is_walked and is_metadata(file), settings.kind is not None
         if cells.is_parquet(file):
             tables.stored.append((head, file))
         else:
-            tables.texts.append((head, whole.TableFile(file, with_header(file, options))))
+            tables.texts.append((head, whole.TableFile(file, with_header(file, settings.tables))))
 
 
 def _head(file: File, listing: Listing, split: str | None) -> ImageTable:

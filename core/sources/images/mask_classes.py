@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from tfshard.core import storage
 from tfshard.core.base.errors import Rejected, UsageError
@@ -18,6 +19,7 @@ from tfshard.core.index.label_map import parse_label_map, told_apart
 from tfshard.core.media.image.geometry import Pixels
 from tfshard.core.media.image.masks import palette_of, read_mask
 from tfshard.core.media.image.options import PictureOptions
+from tfshard.core.media.image.picture import Picture
 from tfshard.core.storage.parts import Content
 
 LIST_NAMES = re.compile(
@@ -75,6 +77,13 @@ class MaskClasses:
         ):
             raise UsageError(f"{path} has neither a value nor a colour for each class.")
         return cls(Classes.from_ids(told_apart((name, int(value)) for value, name in rows)))
+
+    def on(self, picture: Picture, content: Content, options: PictureOptions) -> Picture:
+        """The picture with this mask."""
+        if not self.classes:
+            return picture.with_mask(content, options)
+        ids, repairs = self.ids_in(content, options)
+        return structs.replace(picture.with_mask(ids, options), repairs=picture.repairs + repairs)
 
     def ids_in(self, content: Content, options: PictureOptions) -> tuple[Pixels, tuple[str, ...]]:
         """The mask, and what was repaired."""

@@ -5,6 +5,7 @@ from typing import Literal
 
 from tfshard.core.index.counts import storable_text
 from tfshard.core.index.split_names import IMAGES
+from tfshard.core.media.kinds import NIFTI
 from tfshard.core.sources.images import names
 
 Role = Literal["image", "mask", "extra"]
@@ -14,12 +15,12 @@ _MASK_WORDS = (
 )
 _MASK_FOLDER = re.compile(
     rf"(.*[ _-])?({_MASK_WORDS}|manual)([ _-]?\d+|[ _-](train|val|test|png|semantic|dir)\w*)?|gt(Fine|Coarse)"
-    r"|(train|val|test)annot|SegmentationClass(Aug|PNG)|ann_dir",
+    r"|(train|val|test)annot|SegmentationClass(Aug|PNG)|ann_dir|labelsT[rs]",
     re.IGNORECASE,
 )
 _EXTRA_FOLDER = re.compile(r"runs|wandb|SegmentationObject\w*|\w*Visuali[sz]ations?", re.IGNORECASE)
 _IMAGE_FOLDER = re.compile(
-    r"(.*[ _-])?(images?|imgs?|inputs?|rgb|photos|frames|originals?)([ _-]\w+)?|jpegimages|leftImg8bit",
+    r"(.*[ _-])?(images?|imgs?|inputs?|rgb|photos|frames|originals?)([ _-]\w+)?|jpegimages|leftImg8bit|imagesT[rs]",
     re.IGNORECASE,
 )
 _NEVER_A_CLASS = re.compile(
@@ -31,6 +32,9 @@ _MASK_NAME = re.compile(
 )
 _EXTRA_NAME = re.compile(r"_gt(Fine|Coarse)_(color|instanceIds|instanceTrainIds|labelTrainIds)$")
 _IMAGE_NAME = re.compile(r"^(?:image|img)[_.-]|[_.-](?:image|img|sat|training|leftImg8bit)$", re.IGNORECASE)
+# As in the Decathlon and nnU-Net (a_0000), LiTS (volume-1) and KiTS (a/imaging beside a/segmentation).
+_VOLUME_NAME = re.compile(r"^volume[_-]|_0000$")
+_WHOLE_VOLUME_NAME = re.compile(rf"(?P<mask>{_MARK})|imaging|image|img|ct|mri?", re.IGNORECASE)
 _ANY_MARK = re.compile(r"mask|seg|label|gt|manual|_l\.")
 
 
@@ -43,6 +47,8 @@ def role_of_folder(folder: str) -> Role:
 
 def role_of_name(name: str) -> Role:
     stem = _bare(name)
+    if NIFTI.has_name(name) and (whole := _WHOLE_VOLUME_NAME.fullmatch(stem)):
+        return "mask" if whole["mask"] else "image"
     return "extra" if _EXTRA_NAME.search(stem) else "mask" if _MASK_NAME.search(stem) else "image"
 
 
@@ -64,6 +70,10 @@ def is_layout_folder(name: str) -> bool:
 def stem_of(name: str) -> str:
     """What an image and its mask have in common."""
     stem = _bare(name)
+    if NIFTI.has_name(name) and _WHOLE_VOLUME_NAME.fullmatch(stem):
+        return f"{name.rpartition('/')[0]}/"
+    if NIFTI.has_name(name) or "imagesT" in name:
+        stem = _VOLUME_NAME.sub("", stem) or stem
     return _IMAGE_NAME.sub("", _MASK_NAME.sub("", stem, 1) or stem) or stem
 
 

@@ -54,7 +54,9 @@ def given_masks(listed: Listed, settings: SourceSettings) -> GivenMasks | None:
     if not (folder := settings.images.mask_folder):
         return None
     places = listed.places.map(lambda _: [locate(Location(folder))])
-    found = images_in(list_places(places, settings.written), Selection(decoder=settings.source.decoder))
+    found = images_in(
+        list_places(places, settings.written), Selection((), settings.source.decoder, settings.kind)
+    )
     files: Flow[Sequence[File]] = found.map(
         lambda each: [[*each.images, *(f for f in each.others if names.has_image_name(f.name))]]
     )

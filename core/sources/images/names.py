@@ -3,10 +3,11 @@
 import re
 
 from tfshard.core import storage
+from tfshard.core.media import kinds
 from tfshard.core.storage import File
 
 _READABLE = "jpg jpeg jpe jfif png apng gif bmp dib webp tif tiff avif jp2 j2k ppm pgm pbm pnm tga"
-# These count as images too, so that they are rejected aloud instead of being left out.
+# These count as images too. They need an extra or a user's decoder, and are rejected aloud without one.
 _UNREADABLE = "heic heif jxl dcm cr2 nef arw dng"
 _READABLE_EXTENSIONS = frozenset(_READABLE.split())
 IMAGE_EXTENSIONS = frozenset(f"{_READABLE} {_UNREADABLE}".split())
@@ -18,7 +19,7 @@ _TABLES = ("csv", "tsv", "jsonl", "ndjson", "parquet", "arrow", "feather")
 _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0|....ftypavif", re.DOTALL
 )
-SIGNATURE_BYTES = 16
+_NEVER_SCANS = ("DICOMDIR", "LICENSE", "README", "VERSION", "LOCKFILE", "_SUCCESS")
 _ANY_EXTENSION = re.compile(r"\.[a-z][a-z0-9]{0,4}(?:\.(?:gz|bz2|xz|zst))?$", re.IGNORECASE)
 _ARCHIVE = re.compile(r"\.(?:zip|tar|tgz|tbz2?|txz|tzst|tar\.(?:gz|bz2|xz|zstd?))$", re.IGNORECASE)
 
@@ -30,6 +31,16 @@ def extension(name: str) -> str:
 
 def has_image_name(name: str) -> bool:
     return name.rpartition(".")[2].lower() in IMAGE_EXTENSIONS and "." in name
+
+
+def has_input_name(name: str) -> bool:
+    """That of an image, or of a file that another built-in decoder reads."""
+    return has_image_name(name) or kinds.kind_named_by(name) is not None
+
+
+def says_nothing(name: str) -> bool:
+    """Whether it has no ending of letters. Scanners name their files like `IM0001` or `1.2.840.1`."""
+    return not _ANY_EXTENSION.search(name) and file_name(name).upper() not in _NEVER_SCANS
 
 
 def without_any_extension(name: str) -> str:
@@ -59,12 +70,14 @@ def is_image(file: File) -> bool:
     """By name where that tells; otherwise by content, where a look is cheap."""
     if has_image_name(file.name):
         return True
-    if extension(file.name) in _OTHER_EXTENSIONS or type(file) is not File or not storage.is_local(file.path):
+    if extension(file.name) in _OTHER_EXTENSIONS or not storage.is_on_disk(file):
         return False
     try:
-        return starts_like_image(storage.read(file.path, 0, SIGNATURE_BYTES))
+        head = storage.read(file.path, 0, kinds.SIGNATURE_BYTES)
     except OSError:
         return False
+    scan = kinds.is_dicom(head) and not file_name(file.name).upper().startswith("DICOMDIR")
+    return scan or starts_like_image(head)
 
 
 def is_table_name(name: str) -> bool:

@@ -57,6 +57,7 @@ class ImageSourceOptions(Settings):
         metavar="NAME=COLOUR,...",
         parse=_parse_colours,
         unset="from a label map beside the masks",
+        takes="Path | Mapping[str, Any] | Sequence[str | tuple[str, Any]]",
     )
     plain_folders: bool = option(
         False,

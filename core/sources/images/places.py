@@ -19,6 +19,7 @@ from tfshard.core.steps.skip_missing import NOT_FOUND
 from tfshard.core.storage import File
 
 _IMAGE_WORDS = frozenset({"image", "img", "photo", "picture", "jpeg", "jpg", "png", "train", "test", "val"})
+_IMAGE_WORDS |= {"audio", "wav", "clip", "video", "recording", "dicom", "scan", "volume"}
 # A relative path that is normal as it stands, as nearly all are.
 _PLAIN = re.compile(r"(?:[^./\\:\0][^/\\:\0]*/)*[^./\\:\0][^/\\:\0]*")
 _NAMES_READ = 20_000
@@ -84,7 +85,7 @@ class Place:
         if found:
             return found[0]
         if re.match("https?://", stated):
-            return Rejected(NOT_FOUND, f"{stated} is a web address, and nothing is downloaded")
+            return Rejected(NOT_FOUND, f"{stated} is a web address, which only --download fetches")
         return Rejected(
             NOT_FOUND, f"there is no {stated}" + f" in {self.folder}" * (not _is_absolute(stated))
         )

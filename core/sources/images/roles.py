@@ -1,10 +1,11 @@
 """Which columns of a table hold the images, the masks and the label."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.index.split_names import names_splits
+from tfshard.core.sources.downloads.files import is_address
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.image_table import ImageTable, text_of, words_of
 from tfshard.core.sources.images.places import PlaceChooser
@@ -52,6 +53,8 @@ def expects_images(settings: SourceSettings) -> bool:
     return bool(
         settings.source.root
         or settings.source.decoder
+        or settings.kind
+        or settings.downloads.download
         or settings.images.given()
         or (_needs_pictures(settings) and not may_make)
     )
@@ -63,6 +66,8 @@ def _needs_pictures(settings: SourceSettings) -> bool:
 
 def picture_columns(table: ImageTable, settings: SourceSettings, chooser: PlaceChooser) -> list[str]:
     """The columns of images and masks, as the cells show them. Empty for an ordinary table."""
+    if settings.downloads.download:
+        return address_columns(table)
     found: dict[object, str] = {}
     lost, bare = [], []
     for column in table.columns:
@@ -71,7 +76,8 @@ def picture_columns(table: ImageTable, settings: SourceSettings, chooser: PlaceC
             found[column] = column
         elif cells and all(isinstance(cell, str | int) for cell in cells):
             sample = list(map(text_of, cells))
-            named = sum(map(names.has_image_name, sample)) * 2 > len(sample)
+            paths = (text.partition("?")[0] if is_address(text) else text for text in sample)
+            named = sum(map(names.has_image_name, paths)) * 2 > len(sample)
             if not (named or _names_decoded(table, column, sample, settings, chooser)):
                 bare.append((column, sample))
             elif chooser.hits(place := chooser.place(table, column, sample), sample):
@@ -95,9 +101,24 @@ def picture_columns(table: ImageTable, settings: SourceSettings, chooser: PlaceC
         why = getattr(place.find(first, chooser.files), "detail", "")
         raise UsageError(
             f'the column "{column}" of {table.path} names images, and {why}. '
-            "Give their folder with --root. To store the names as text, name the table's kind with --format."
+            + ("Give --download." if is_address(first) else "Give their folder with --root.")
+            + " To store the names as text, name the table's kind with --format."
         )
     return list(found.values())
+
+
+def address_columns(table: ImageTable) -> list[str]:
+    """The likeliest one. Others often link to a licence, a page or a thumbnail, and are stored as text."""
+
+    def share(column: str, test: Callable[[str], bool]) -> float:
+        cells = table.sample(column)
+        return sum(isinstance(cell, str) and test(cell) for cell in cells) / max(len(cells), 1)
+
+    def names_input(cell: str) -> bool:
+        return names.has_input_name(cell.partition("?")[0])
+
+    found = [column for column in table.columns if share(column, is_address) > 0.5]
+    return sorted(found, key=lambda column: (share(column, names_input) <= 0.5, not names_files(column)))[:1]
 
 
 def _names_decoded(
@@ -105,7 +126,7 @@ def _names_decoded(
 ) -> bool:
     """Whether most cells are whole names of files that the decoder takes."""
     whole = [text for text in sample if names.without_any_extension(text) != text]
-    if not settings.source.decoder or len(whole) * 2 <= len(sample):
+    if not settings.selection.decodes or len(whole) * 2 <= len(sample):
         return False
     place = chooser.place(table, column, sample)
     return sum(any(map(settings.selection.takes, place.matches(t, chooser.files))) for t in whole) * 2 > len(
@@ -125,6 +146,11 @@ def roles_of(
         masks = [column for column in images if _is_mask(column)]
         if len(masks) == 1 and len(images) > 1 and not (mask or options.mask_folder):
             mask, images = masks[0], tuple(column for column in images if column != masks[0])
+    if not images and settings.downloads.download:
+        raise UsageError(
+            f"no column of {table.path} holds web addresses. Name one of {', '.join(table.columns)} with "
+            "--image-column, or leave out --download."
+        )
     if not images:
         raise UsageError(
             f"no column of {table.path} holds images, or names any in {settings.source.root or table.folder}. "
@@ -135,8 +161,10 @@ def roles_of(
             each.require(column, "--image-column")
     if mask:
         table.require(mask, "--mask-column")
+    if checksums := settings.downloads.checksum_column:
+        table.require(checksums, "--checksum-column")
     splits = settings.splits
-    taken = {*images, mask, splits.split_column, splits.key, splits.group_by}
+    taken = {*images, mask, checksums, splits.split_column, splits.key, splits.group_by}
     labels, guessed = _labels(
         table,
         settings.source.label,

@@ -9,6 +9,7 @@ from tfshard.core.index.counts import storable_text
 from tfshard.core.index.items import Item, Scanned, position_of
 from tfshard.core.index.split_names import IMAGES
 from tfshard.core.index.splits import SPLIT_NAME
+from tfshard.core.sources.downloads.files import Download, is_address
 from tfshard.core.sources.finding import Files, Wanted
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.column_options import ColumnOptions
@@ -58,7 +59,7 @@ class Plan:
 def paths_in(batch: ImageTable, places: dict[str, Place]) -> Iterator[Wanted]:
     for column, place in places.items():
         for cell in batch.written(column):
-            if not (isinstance(cell, Part) or is_empty(cell)):
+            if not (isinstance(cell, Part) or is_empty(cell) or is_address(text_of(cell))):
                 yield from place.wanted(text_of(cell))
 
 
@@ -96,6 +97,10 @@ def _items(table: ImageTable, files: Files, plan: Plan) -> Iterator[Item]:
             return cell
         if isinstance(cell, bytes) and places[column].holds_images:
             return Held.of(cell)
+        if settings.downloads.download and is_address(address := _filled(table, column, at, "no image")):
+            checksums = settings.downloads.checksum_column if column == roles.images[0] else None
+            checksum = table.written(checksums)[at] if checksums in table.columns else None
+            return Download.of(address, None if is_empty(checksum) else text_of(checksum))
         found = places[column].find(_filled(table, column, at, "no image"), files)
         if isinstance(found, Rejected):
             raise found
@@ -113,6 +118,8 @@ def _items(table: ImageTable, files: Files, plan: Plan) -> Iterator[Item]:
                     features[f"{feature}/filename"] = storable_text(file.name)
             if own[0].name:
                 item.key = item.name = storable_text(own[0].name)
+                # Many addresses end alike, so the whole one decides the split.
+                item.group = item.name if isinstance(own[0], Download) else None
             else:
                 features.setdefault("image/index", number - 1)
             if plan.class_folders and not labelling:

@@ -18,6 +18,7 @@ from tfshard.core.index.counts import Counts
 from tfshard.core.index.flow import Flow, Summary
 from tfshard.core.index.grouping import keyed, values_by_hash
 from tfshard.core.index.items import Item, Scanned
+from tfshard.core.media.kinds import AUDIO
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.column_options import ColumnOptions
 from tfshard.core.sources.images.masks import Unpaired
@@ -28,7 +29,7 @@ from tfshard.core.sources.tables.json_rows import parse_exactly
 from tfshard.core.storage import File
 from tfshard.core.storage.parts import place_of, read_all
 
-CAPTION = "caption"
+CAPTION, TRANSCRIPT = "caption", "transcript"
 FILE_NAME = "image/filename"
 """In a JSON file, as an export writes it: the name that the image had before."""
 _USUAL = ("txt", "cls", "json")
@@ -106,17 +107,23 @@ def with_sidecars(
         .map(_by_name, keys)
         .plus(others.only_if(needed).map(functools.partial(_read, wanted)))
     )
-    joined = rows.grouped().map(functools.partial(_joined, wanted)).kept()
+    joined = rows.grouped().map(functools.partial(_joined, wanted, text_feature(settings))).kept()
     facts = joined.map(lambda each: [(each.kinds, each.counts["label lists"])]).summary(_widest)
     columns = facts.map(functools.partial(_columns, settings))
     return unpaired.map(_passed, keys).plus(joined.map(_finished, columns)), columns
 
 
-def remarks(counts: Counts) -> tuple[list[str], list[str]]:
+def text_feature(settings: SourceSettings) -> str:
+    """What a .txt file is stored as."""
+    return TRANSCRIPT if settings.kind == AUDIO else CAPTION
+
+
+def remarks(counts: Counts, settings: SourceSettings) -> tuple[list[str], list[str]]:
     """Notes and warnings."""
-    roles = {"txt": f'as "{CAPTION}"', "cls": "as labels", "json": "as features"}
+    roles = {"txt": f'as "{text_feature(settings)}"', "cls": "as labels", "json": "as features"}
+    noun = settings.kind.noun if settings.kind else "images"
     notes = [
-        f"stored {counted(count, f'.{ending} file')} with the images, {roles.get(ending, f'as sidecar/{ending}')}"
+        f"stored {counted(count, f'.{ending} file')} with the {noun}, {roles.get(ending, f'as sidecar/{ending}')}"
         for ending, count in sorted(counts.of("stored").items())
     ]
     warnings = [
@@ -201,7 +208,7 @@ def _is_wanted(name: str, wanted: Sequence[str]) -> bool:
     return "all" in wanted or names.extension(name) in (wanted or _USUAL)
 
 
-def _joined(wanted: Sequence[str], table: pa.Table) -> Iterator[_Joined]:
+def _joined(wanted: Sequence[str], text_name: str, table: pa.Table) -> Iterator[_Joined]:
     made, strays = _Joined([], {}, Counts()), []
     for values in values_by_hash(table):
         sidecars = sorted(
@@ -213,15 +220,21 @@ def _joined(wanted: Sequence[str], table: pa.Table) -> Iterator[_Joined]:
         for scope, item in items:
             own: dict[str, Any] = {}
             for each in sidecars:
-                _take(each, item, own, wanted, made)
+                _take(each, item, own, wanted, text_name, made)
             made.items.append((scope, item, own.pop("\0json", None), own))
     yield made._replace(counts=Counts.sum([made.counts, stray_counts(strays)]))
 
 
-def _take(sidecar: _Sidecar, item: Item, own: dict[str, Any], wanted: Sequence[str], made: _Joined) -> None:
+def _take(
+    sidecar: _Sidecar, item: Item, own: dict[str, Any], wanted: Sequence[str], text_name: str, made: _Joined
+) -> None:
     name, ending, content = sidecar
     if content is None or (
-        ending == "txt" and not wanted and isinstance(content, bytes) and _is_numbers(content)
+        ending == "txt"
+        and text_name == CAPTION
+        and not wanted
+        and isinstance(content, bytes)
+        and _is_numbers(content)
     ):
         made.counts.add_each(("unstored", ending) if not wanted else "unwanted", [name])
         return
@@ -239,7 +252,7 @@ def _take(sidecar: _Sidecar, item: Item, own: dict[str, Any], wanted: Sequence[s
             for key, value in json.loads(text).items():
                 made.kinds[key] = wider(made.kinds.get(key, "empty"), kind_of_value(value))
         elif ending == "txt":
-            own[CAPTION] = text_of(content).strip()
+            own[text_name] = text_of(content).strip()
         else:
             own[f"sidecar/{ending}"] = content
     except Rejected as why:

@@ -18,6 +18,7 @@ from tfshard.core.index.items import Item, Scanned
 from tfshard.core.index.listing import FileBatch, Listed, Listing, Location, list_places, locate
 from tfshard.core.index.split_names import names_splits
 from tfshard.core.records.batch import Ref
+from tfshard.core.sources.downloads.files import is_address
 from tfshard.core.sources.finding import Found, match_key, with_files
 from tfshard.core.sources.images import masks, names
 from tfshard.core.sources.images.box_hints import box_warnings
@@ -140,7 +141,7 @@ def _plan(samples: list[ImageTable], settings: SourceSettings, chooser: PlaceCho
         for column in (*roles.images, *masked):
             cells = table.sample(column)
             paths = [text_of(cell) for cell in cells if not isinstance(cell, Part)]
-            place = chooser.place(table, column, paths)
+            place = chooser.place(table, column, [path for path in paths if not is_address(path)])
             places[table.source][column] = replace(place, holds_images=len(paths) < len(cells))
     named = (text_of(cell) for table in samples if table.in_folder for cell in table.written(roles.images[0]))
     by_folder = (
@@ -183,9 +184,8 @@ class _TableFindings(ImageFindings):
     def remarks(self, census: Census) -> tuple[list[str], list[str]]:
         counts, warnings = census.counts, []
         if not counts["sound"] and (first := counts.first("problems")[1])[0] == NOT_FOUND:
-            raise UsageError(
-                f"none of the images that {self.path} names was found: {first[1]}. Give their folder with --root."
-            )
+            way_out = "Give --download." if "--download" in first[1] else "Give their folder with --root."
+            raise UsageError(f"none of the images that {self.path} names was found: {first[1]}. {way_out}")
         if len(self.roles.labels) == 1 and not counts["label lists"]:
             warnings += label_warnings(counts.of("label"), self.roles.labels[0])
         if counts["repeated"] and len(self.roles.images) == 1:
@@ -216,7 +216,9 @@ def _findings(
         classes = Classes(roles.labels, tuple(range(len(roles.labels))))
     elif roles.labels and not plan.target:
         classes = _named_classes(samples, roles.labels[0])
-    took = [f"images from {' and '.join(roles.images)}"] + [f"masks from {roles.mask}"] * bool(roles.mask)
+    took = [
+        f"{plan.settings.kind.noun if plan.settings.kind else 'images'} from {' and '.join(roles.images)}"
+    ] + [f"masks from {roles.mask}"] * bool(roles.mask)
     if roles.labels:
         took.append(f"{'values to predict' if plan.target else 'labels'} from {', '.join(roles.labels)}")
     elif plan.class_folders:

@@ -51,6 +51,7 @@ class _Images(NamedTuple):
 
 def can_read_whole_chunks(options: PictureOptions, steps: Sequence[Step]) -> bool:
     plain = (options.layout, options.quality, options.bit_depth) == ("standard", None, 8)
+    plain = plain and not (options.bands or options.window or options.dtype)
     return plain and list(map(type, steps)) in ([], [Resize])
 
 

@@ -205,7 +205,7 @@ def rows_of(table: pa.Table, number: int, wanted: Wanted) -> Rows:
 @contextlib.contextmanager
 def _opened(file: File, format: str) -> Iterator[Any]:
     try:
-        plain = type(file) is File and storage.is_local(file.path) and not storage.compression_in(file)
+        plain = storage.is_on_disk(file) and not storage.compression_in(file)
         with pa.OSFile(file.path) if plain else storage.open_seekable(file) as stream:
             yield stream
     except (pa.ArrowException, OSError) as error:

@@ -17,6 +17,10 @@ _LOOKED_AT = 2_000
 _WARNED = 5
 _NUMBER_LIKE = re.compile(r"[(+\u2212-]?[$€£¥]?\s?[\u2212-]?\d[\d.,'\u2019\s]*[%$€£)-]?")
 _DRESSED = re.compile(r".*[%$€£¥\u2212)].*|-?\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?")
+_FILE_ADDRESS = re.compile(
+    r"https?://\S+\.(jpe?g|png|gif|webp|bmp|tiff?|avif|heic|dcm|nii(\.gz)?|wav|flac|mp3|ogg|m4a|mp4|webm)([?#]\S*)?",
+    re.I,
+)
 _PLAIN = "Save plain ones, or convert them with a --step."
 TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 
@@ -32,6 +36,21 @@ def nearly_numbers(schema: Schema, sample: Sequence[tuple[Input, Rows]], flags: 
         if parts and (advice := _advice(name, parts, sample[0][1].style, flags)):
             warnings.append(f'"{name}" is stored as text, because {advice}')
     return warnings[:_WARNED]
+
+
+def web_addresses(schema: Schema, sample: Sequence[tuple[Input, Rows]]) -> list[str]:
+    for name in schema.columns.kept if sample else ():
+        column = sample[0][1].columns.get(name)
+        cells = (
+            column[:20].drop_null().to_pylist()
+            if column is not None and schema.kind_of(name) == "text"
+            else []
+        )
+        if cells and sum(bool(_FILE_ADDRESS.fullmatch(str(cell))) for cell in cells) * 2 > len(cells):
+            return [
+                f'"{name}" holds the web addresses of files, and is stored as text. To fetch them, give --download.'
+            ]
+    return []
 
 
 def total_rows(sample: Sequence[tuple[Input, Rows]]) -> list[str]:

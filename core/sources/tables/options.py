@@ -157,6 +157,7 @@ class TableOptions(Settings):
         metavar="NAME",
         parse=str,
         unset="the first",
+        takes="str | int",
     )
     table: str | None = option(
         None, "The table or view of a SQLite file.", metavar="NAME", unset="its only table"

@@ -186,6 +186,8 @@ class TableSource:
         self._shaping, columns, splits = Shaping.of(schema), schema.columns, self._settings.splits
         self._doubts += diagnostics.nearly_numbers(schema, everything, formats.flags_for(self._name))
         self._doubts += diagnostics.total_rows(everything) + diagnostics.one_object(schema, everything)
+        if self._name in ("csv", "tsv", "jsonl", "parquet", "arrow"):
+            self._doubts += diagnostics.web_addresses(schema, everything)
         if splits.stratify and columns.label not in columns.kept:
             raise UsageError("--stratify needs one class for each row. Name their column with --label.")
         timeline, fits = Timeline.of(self._settings.times, splits), _fits(self._settings)

@@ -11,6 +11,7 @@ from tests.golden import sources
 from tests.golden.cases import digest
 from tests.readback import dataset_bytes
 from tfshard.core.dataset import assembly, staging
+from tfshard.core.media.kinds import KINDS
 
 pytestmark = pytest.mark.parametrize("format", FORMATS)
 
@@ -30,10 +31,12 @@ def records_by_split(data):
     return {split: sorted(map(digest, data[split])) for split in data}
 
 
+@pytest.mark.slow
 def test_groups_follow_another_dataset_and_a_stopped_job_resumes(format, leader, tmp_path, monkeypatch):
     example, (like, split_of) = EXAMPLES[format], leader
     source = example.source(tmp_path / "in")
-    options = {"split_like": like, **example.grouping} if example.patient else {"folds": 2, **example.options}
+    options = {"split_like": like, **example.grouping} if example.patient else {"folds": 2}
+    options |= example.options
     data = tfshard.convert(source, tmp_path / "whole", workers=2, **options)
     assert json.loads((tmp_path / "whole/_meta/run.json").read_text())["format"] == format
     if example.patient:
@@ -73,7 +76,7 @@ def test_nights_keep_up_with_the_source_and_move_no_record(format, tmp_path):
 
 def test_an_option_of_another_format_is_refused_in_the_same_words(format, tmp_path):
     source = EXAMPLES[format].source(tmp_path / "in")
-    flag, value = ("box_frame", "stored") if format == "images" else ("class_folder", "last")
+    flag, value = ("box_frame", "stored") if format in ("images", *KINDS) else ("class_folder", "last")
     with pytest.raises(
         tfshard.UsageError, match=f"^--{flag.replace('_', '-')} does not apply to .*Leave it out"
     ):

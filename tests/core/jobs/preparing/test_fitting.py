@@ -86,6 +86,7 @@ def test_rare_values_and_line_breaks(convert):
     assert [row["v"] for row in data["train"]] == [1, 0, 1, 0, 0, 2, 2, 2]
 
 
+@pytest.mark.slow
 def test_the_bytes_depend_on_neither_workers_nor_runner(convert, finely, planned_by_workers):
     options = {"split": "train=0.8,test=0.2", "dedupe_by": "city,miles", **ALL}
     one, two, beam = (

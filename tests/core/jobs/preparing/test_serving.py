@@ -54,7 +54,9 @@ def random_job(seed):
     return rows, text.getvalue(), options
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize(
+    "seed", [*range(6), *(pytest.param(at, marks=pytest.mark.exhaustive) for at in range(6, 16))]
+)
 def test_both_replay_every_column_option(convert, seed):
     rows, text, options = random_job(seed)
     data = convert(text, **options)

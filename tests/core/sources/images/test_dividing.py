@@ -76,6 +76,6 @@ def test_the_summary_counts_classes_and_warns_of_copies(tmp_path, cli):
     files = save(tmp_path / "in", ["train/a/1.jpg", "train/a/2.jpg", "train/b/3.jpg"])
     save(tmp_path / "in", {"test/b/4.jpg": files["train/b/3.jpg"]})
     done = cli("convert", tmp_path / "in", tmp_path / "out")
-    assert "3 records: a 2, b 1" in done.out
-    assert "1 record: b 1" in done.out
+    assert "3 records: a (2), b (1)" in done.out
+    assert "1 record: b (1)" in done.out
     assert "identical copies" in done.err

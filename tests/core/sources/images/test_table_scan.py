@@ -82,3 +82,12 @@ def test_a_launcher_refuses_a_misspelt_label_before_any_worker_starts(listed, mo
     recipe = Recipe.of({"source": listed("label", str), "label": "lable"})
     with pytest.raises(UsageError, match="Did you mean label"):
         planning.Survey.of(recipe, Workers(), on_cluster=True)
+
+
+@pytest.mark.parametrize(("most", "planned_here"), [(10, False), (10_000_000, True)])
+def test_a_launcher_leaves_a_long_list_to_the_workers_though_its_file_is_small(
+    listed, monkeypatch, most, planned_here
+):
+    monkeypatch.setattr(planning, "SMALL_LIST_BYTES", most)
+    survey = planning.Survey.of(Recipe.of({"source": listed("label", str)}), Workers(), on_cluster=True)
+    assert (survey.listed is not None) == planned_here

@@ -23,7 +23,11 @@ QUERY = "select * from sales"
 
 @pytest.fixture(scope="module")
 def datasets(tmp_path_factory):
+    # Imported under the variables below, it would stay offline for the tests of tokenisers.
+    from huggingface_hub import constants
+
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(constants, "HF_HUB_OFFLINE", True)
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("HF_DATASETS_OFFLINE", "1")
         patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("hugging-face")))

@@ -1,0 +1,1 @@
+"""--download: the files that a list names by their web addresses."""

@@ -1,0 +1,1 @@
+"""What the sources of images need besides, to read DICOM, NIfTI, rasters, sound and video."""
