@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from tfshard.jobs import convert, diff, export, nightly, reshard
     from tfshard.loading.options import Augment
 
+    __version__: str
+
 __all__ = [
     "Augment", "BatchStep", "Clahe", "CropCircle", "DataError", "Dataset", "Decoder", "Grayscale",
     "HoughCircles", "Input", "RecordStep", "Rejected", "Resize", "Source", "Split", "Step",
@@ -49,6 +51,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("tfshard.core.base.package").distribution().version
     for home, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"tfshard.{home}"), name)

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tfshard import reprs
 from tfshard.core.base.errors import UsageError, nearest
+from tfshard.core.base.extras import require_tensorflow
 from tfshard.core.base.features import Features
 from tfshard.core.dataset.manifest import InputCounts
 from tfshard.core.index.classes import Classes
@@ -75,7 +77,10 @@ class Dataset(Mapping[str, Split]):
         return len(self._splits)
 
     def __repr__(self) -> str:
-        return f"<tfshard.Dataset {self.path}: {', '.join(self)}>"
+        return reprs.text_of(f"tfshard.Dataset {self.path}: {', '.join(self)}", self, self._splits)
+
+    def _repr_html_(self) -> str | None:
+        return reprs.html_of(f"tfshard.Dataset {self.path}: {', '.join(self)}", self, self._splits)
 
     @property
     def path(self) -> str:
@@ -157,24 +162,28 @@ class Dataset(Mapping[str, Split]):
         steps: Sequence[Any] | None = None,
         decoder: Any = None,
     ) -> Any:
-        """One new image or row, as if it had been converted with the others.
+        """One new image, sound, video, scan or row, as if it had been converted with the others.
 
-        An image comes as `load(supervised=True)` would yield it, and a row as a dict like `split[0]`.
+        A row comes as a dict like `split[0]`, and all else as `load(supervised=True)` would yield it. Where the
+        recipe cuts a file into windows, clips or slices, they all come, along a first axis.
 
         Args:
             image: A path, encoded bytes, an array or a Pillow image. Or a row: a mapping from the names of the
                 source's columns to raw values, as text or with their types.
-            image_size: What was given to `load`, if anything. Only this imports TensorFlow.
+            image_size: What was given to `load`, if anything.
             steps: The conversion's steps, needed where it had code of your own. Steps that differ from the
                 manifest's are refused. None in the place of one of your own leaves it out.
             decoder: The conversion's decoder, needed to read a path or bytes unless it is an installed one.
         """
+        from tfshard.core.media.image.bilinear import stretched
         from tfshard.core.steps.image.replay import preprocess
         from tfshard.loading.fields import fields_of
         from tfshard.loading.options import size_pair
 
         manifest = self.collection.manifest
-        field = next((field for field in fields_of(self.features) if field.role == "image"), None)
+        field = next(
+            (f for f in fields_of(self.features) if f.role == "image" or f.feature.medium == "audio"), None
+        )
         if field is None and self.collection.is_dataset and hasattr(image, "keys"):
             if image_size is not None or decoder is not None:
                 raise UsageError("image_size and decoder are for images, and this is a row. Leave them out.")
@@ -184,23 +193,30 @@ class Dataset(Mapping[str, Split]):
                 f"{self.path} is not a dataset of images that tfshard converted, so it has no steps."
                 + " Give a row as a dict." * self.collection.is_dataset
             )
-        pixels = preprocess(manifest.recipe, image, channels=field.channels, steps=steps, decoder=decoder)
-        if pixels.dtype != np.uint16:
+        is_file = isinstance(image, str | os.PathLike | bytes)
+        if field.feature.medium or (is_file and "slices" in manifest.recipe):
+            from tfshard.core.jobs.media_replay import replay_media
+
+            if decoder is not None or (image_size is not None and not field.is_picture):
+                raise UsageError(
+                    "decoder, and for sound image_size, do not apply to this dataset. Leave them out."
+                )
+            pixels = replay_media(manifest.recipe, field.feature, image, steps)
+        else:
+            pixels = preprocess(manifest.recipe, image, channels=field.channels, steps=steps, decoder=decoder)
+        if pixels.dtype != np.uint16 or not field.scales_uint16:
             scaled = pixels.astype(np.float32)
         else:
             # Among 8-bit images, TensorFlow decodes one of 16 bits to its high bytes.
             scaled = (pixels >> 8 if field.dtype == "uint8" else pixels / 257).astype(np.float32)
-        if image_size is None:
-            return scaled
-        from tfshard.loading.pictures import resized
-
-        return resized(scaled, size_pair(image_size)).numpy()
+        return scaled if image_size is None else stretched(scaled, size_pair(image_size))
 
     def serving_layer(self) -> "keras.layers.Layer":
         """A layer of TensorFlow ops that takes a dict of raw columns, and gives them as `load` does.
 
         Its `inputs()` are the Keras inputs for such a dict. It replays no step of your own, and no tokeniser.
         """
+        require_tensorflow("serving_layer")
         from tfshard.loading.serving import ServingLayer
 
         return ServingLayer.of(self._rows)

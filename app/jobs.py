@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from tfshard.cli.progress import Console
 from tfshard.core.base.run_options import usable_cores
@@ -13,14 +13,21 @@ from tfshard.core.jobs.recipe_file import read_recipe
 from tfshard.core.reading.finding import find
 from tfshard.dataset import Dataset, open
 from tfshard.differences import differences
+from tfshard.notebooks import NotebookProgress, is_in_notebook
+from tfshard.options import (
+    ConvertArguments,
+    ExportArguments,
+    ExportFormat,
+    NightlyArguments,
+    Path,
+    ReshardArguments,
+)
 from tfshard.pipelines.observer import Observer, showing_progress
 from tfshard.pipelines.writing import Written
 from tfshard.summary import warnings_of
 
 if TYPE_CHECKING:
     from tfshard.pipelines.export import Exported
-
-Path = str | os.PathLike[str]
 
 
 def convert(
@@ -29,7 +36,7 @@ def convert(
     steps: Sequence[Any] | None = None,
     *,
     recipe: Path | None = None,
-    **options: Any,
+    **options: Unpack[ConvertArguments],
 ) -> Dataset | None:
     """Converts a source, and opens the dataset; None with `wait=False`, when it does not exist yet.
 
@@ -39,7 +46,8 @@ def convert(
             of NumPy columns; or `(images, labels)` as arrays.
         steps: Steps, and functions of a record, in the order that they run.
         recipe: A TOML recipe, which the other arguments override.
-        options: The flags of `tfshard convert`, spelled with underscores.
+        options: The flags of `tfshard convert`, spelled with underscores. Those of steps, such as `resize=64`,
+            add their steps after `steps`, in the order that they are written.
     """
     from tfshard.pipelines.convert import convert
 
@@ -50,7 +58,9 @@ def convert(
     return _opened(lambda observer: convert(chosen, observer))
 
 
-def reshard(source: Any, output: Path, *, salvage: bool = False, **options: Any) -> Dataset | None:
+def reshard(
+    source: Any, output: Path, *, salvage: bool = False, **options: Unpack[ReshardArguments]
+) -> Dataset | None:
     """Copies datasets or TFRecords into new shards. The options are the flags of `tfshard reshard`."""
     from tfshard.pipelines.reshard import reshard
 
@@ -58,14 +68,16 @@ def reshard(source: Any, output: Path, *, salvage: bool = False, **options: Any)
     return _opened(lambda observer: reshard(values, salvage, observer))
 
 
-def nightly(recipe: Path, **options: Any) -> dict[str, Any]:
+def nightly(recipe: Path, **options: Unpack[NightlyArguments]) -> dict[str, Any]:
     """Runs one night, and returns what `tfshard nightly` prints. The options are its flags."""
     from tfshard.pipelines.nightly import nightly
 
     return nightly(read_recipe(os.fspath(recipe)), options, _observer())
 
 
-def export(source: Path | Sequence[Path], output: Path, to: str, **options: Any) -> dict[str, Any]:
+def export(
+    source: Path | Sequence[Path], output: Path, to: ExportFormat, **options: Unpack[ExportArguments]
+) -> dict[str, Any]:
     """Writes a dataset, or any TFRecords, into a new folder, and returns what `tfshard export --json` prints.
 
     Args:
@@ -110,6 +122,8 @@ def compared(
 
 
 def _observer() -> Observer:
+    if is_in_notebook():
+        return NotebookProgress()
     return Console() if sys.stderr and sys.stderr.isatty() else Observer()
 
 

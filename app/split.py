@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import pyarrow as pa
 
+from tfshard import reprs
 from tfshard.core.base.errors import UsageError
+from tfshard.core.base.extras import require_tensorflow
 from tfshard.core.base.features import Features
 from tfshard.core.reading.access import Records
 from tfshard.core.reading.collection import RecordFile, work_on
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
     from tfshard.dataset import Dataset
+    from tfshard.decoded import DecodedSplit
 
 _log = logging.getLogger("tfshard")
 
@@ -42,8 +45,14 @@ class Split:
         self._records = records
 
     def __repr__(self) -> str:
-        # Grain compares this to tell whether a checkpoint belongs to a source, so it holds no address.
-        return f"<tfshard.Split {self.name} of {self.dataset.path}>"
+        return reprs.text_of(
+            f"tfshard.Split {self.name} of {self.dataset.path}", self.dataset, {self.name: self}
+        )
+
+    def _repr_html_(self) -> str | None:
+        return reprs.html_of(
+            f"tfshard.Split {self.name} of {self.dataset.path}", self.dataset, {self.name: self}
+        )
 
     def __len__(self) -> int:
         return len(self._records)
@@ -147,6 +156,13 @@ class Split:
         """One record as it is stored."""
         return bytes(self._payload(number))
 
+    def decoded(self) -> "DecodedSplit":
+        """The records with their images, masks, boxes, sound and clips as NumPy arrays, for PyTorch or Grain."""
+        self._check()
+        from tfshard.decoded import DecodedSplit
+
+        return DecodedSplit(self, self._records)
+
     def arrow(self) -> pa.RecordBatchReader:
         """All records in order, as a stream of Arrow batches with one schema."""
         self._check()
@@ -159,6 +175,7 @@ class Split:
         """A tf.data pipeline of known length. `LoadOptions` describes the options."""
         chosen = LoadOptions.of(batch_size, options)
         self._check()
+        require_tensorflow("load")
         from tfshard.loading.pipeline import build
 
         described = self.dataset.description
@@ -180,6 +197,7 @@ class Split:
     def tfxio(self) -> Any:
         """A tfx-bsl TFXIO over the split's files, with their schema."""
         self._check()
+        require_tensorflow("tfxio")
         from tfshard.loading.tfxio import tfxio_of
 
         return tfxio_of(self.files, self.dataset.description)

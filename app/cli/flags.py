@@ -5,15 +5,17 @@ import functools
 import inspect
 import typing
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import MISSING
 from typing import Any
 
 from tfshard.cli.output import warn
 from tfshard.core.base.errors import UsageError
 from tfshard.core.base.settings import Setting, Settings, settings_of
 from tfshard.core.jobs.recipe import PRESETS, Recipe
-from tfshard.core.steps.class_step import ClassStep
-from tfshard.core.steps.registry import STEPS, plugins, step_class, step_settings
+from tfshard.core.steps.registry import STEPS, plugins, step_class
+from tfshard.core.steps.step_options import StepOption, split_settings, with_step_options
+
+HELPING = "\0help"
+"""Among the words for `add_flags_for`, this asks for the flags of every plug-in."""
 
 
 def add_settings(parser: argparse.ArgumentParser, group: type[Settings], without: Iterable[str] = ()) -> None:
@@ -49,7 +51,7 @@ def _add_plugins(parser: argparse.ArgumentParser, section: Any, words: Sequence[
     """A plug-in is imported only for its own flags and for the help, so it cannot slow or break another command."""
     typed = {word.partition("=")[0] for word in words if word.startswith("--")}
     unknown = typed - parser._option_string_actions.keys()
-    helping = "--help" in words or "-h" in words
+    helping = HELPING in words
     for name, plugin in plugins().items() if unknown or helping else ():
         if helping or f"--{name}" in unknown or any(flag.startswith(f"--{name}-") for flag in unknown):
             try:
@@ -64,9 +66,7 @@ def _add_plugins(parser: argparse.ArgumentParser, section: Any, words: Sequence[
 
 def _add_step(section: Any, name: str) -> None:
     kind = step_class(name)
-    settings = list(step_settings(kind))
-    takes_value = settings and settings[0].default is MISSING and settings[0].kind is not bool
-    first = settings.pop(0) if takes_value else None
+    first, settings = split_settings(kind)
     summary = (inspect.getdoc(kind) or name).splitlines()[0] + (f" {first.option.help}" if first else "")
     shape = {"metavar": first.option.metavar} if first else {"nargs": 0}
     common = {"action": _StepFlag, "dest": "typed_steps", "default": argparse.SUPPRESS}
@@ -83,22 +83,7 @@ def _add_step(section: Any, name: str) -> None:
 def recipe_of(values: Mapping[str, Any], arguments: argparse.Namespace) -> Recipe:
     """The recipe with the typed steps after its own. A step's flag changes the last such step before it."""
     recipe = Recipe.of({**values, "preset": arguments.preset or values.get("preset")})
-    steps: list[Any] = list(recipe.steps)
-    early: dict[str, dict[str, Any]] = {}
-    for name, field, value, starts in arguments.typed_steps:
-        fields = {field: value} if field else {}
-        last = next((at for at in reversed(range(len(steps))) if _name(steps[at]) == name), None)
-        if starts:
-            steps.append({"step": name, **early.pop(name, {}), **fields})
-        elif last is None:
-            early.setdefault(name, {}).update(fields)
-        else:
-            steps[last] = _table(steps[last]) | fields
-    for name, fields in early.items():
-        raise UsageError(
-            f"--{name}-{next(iter(fields)).replace('_', '-')} changes the step --{name}. Give that too."
-        )
-    return recipe.with_steps(steps)
+    return recipe.with_steps(with_step_options(recipe.steps, arguments.typed_steps))
 
 
 def default_text(setting: Setting) -> str:
@@ -121,7 +106,10 @@ class _StepFlag(argparse.Action):
     ) -> None:
         name, setting, starts = self.const
         value = option_string == self.option_strings[0] if self.nargs == 0 else values
-        namespace.typed_steps = (*namespace.typed_steps, (name, setting and setting.name, value, starts))
+        namespace.typed_steps = (
+            *namespace.typed_steps,
+            StepOption(name, setting and setting.name, value, starts),
+        )
 
 
 def _described(setting: Setting) -> dict[str, Any]:
@@ -137,17 +125,3 @@ def _described(setting: Setting) -> dict[str, Any]:
 
 def _escaped(text: str) -> str:
     return text.replace("%", "%%")
-
-
-def _name(step: Any) -> str:
-    return step["step"] if isinstance(step, dict) else step.name
-
-
-def _table(step: Any) -> dict[str, Any]:
-    if isinstance(step, dict):
-        return step
-    if isinstance(step, ClassStep):
-        return step.to_json()
-    return {"step": step.name} | {
-        setting.name: getattr(step, setting.name) for setting in settings_of(type(step))
-    }

@@ -17,9 +17,10 @@ from tfshard.cli.output import note, say_json, warn
 from tfshard.cli.paths import add_paths, add_salvage, collection_of, whole_number
 from tfshard.core import storage
 from tfshard.core.base.errors import UsageError
-from tfshard.core.base.features import Features
+from tfshard.core.base.features import Feature
 from tfshard.core.base.standard_streams import is_unread
 from tfshard.core.base.units import counted
+from tfshard.core.media.audio.wav import read_wav
 from tfshard.core.reading.access import Records
 from tfshard.core.reading.collection import Collection, check_sizes
 from tfshard.core.reading.description import describe, surveyed
@@ -44,7 +45,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="INDEX",
         help="The first one; below 0, from the end. Default: 0.",
     )
-    parser.add_argument("--images", metavar="DIR", help="Save the records' pictures in this folder.")
+    parser.add_argument(
+        "--images", metavar="DIR", help="Save the records' pictures and sound in this folder."
+    )
     add_salvage(parser)
 
 
@@ -68,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
         except NotAnExample:
             record = {"record": bytes(payload)}
         shown.append(
-            {k: saver.shown(v, f"{number}-{k}", _is_raw(k, described.features)) for k, v in record.items()}
+            {k: saver.feature(v, f"{number}-{k}", described.features.get(k)) for k, v in record.items()}
         )
         if not arguments.json:
             say_json(shown[-1])
@@ -83,7 +86,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         say_json({"start": start, "records": shown})
     if arguments.images:
-        note(f"saved {counted(saver.saved, 'picture')} in {arguments.images}")
+        note(
+            f"saved {counted(saver.saved, 'file' if saver.other_files else 'picture')} in {arguments.images}"
+        )
     return 0
 
 
@@ -104,18 +109,26 @@ def _payloads(collection: Collection, start: int, salvage: Salvage | None) -> It
             start = max(0, start - len(run))
 
 
-def _is_raw(name: str, features: Features) -> bool:
-    return name in features and features[name].content == "array"
-
-
 class _Saver:
     """Makes JSON of values, in which a picture is described, and saved if there is a folder."""
 
     def __init__(self, folder: str | None) -> None:
         self._folder = folder
-        self.saved = 0
+        self.saved, self.other_files = 0, False
         if folder and storage.stat(folder):
             raise UsageError(f"{folder} is a file. Give --images a folder.")
+
+    def feature(self, value: Any, name: str, feature: Feature | None) -> Any:
+        medium = feature and feature.medium
+        if medium == "video" and value:
+            frames = [self._bytes(each, f"{name}-{at}") for at, each in enumerate(value)]
+            facts = {"format": frames[0].get("format"), "shape": [len(frames), *frames[0].get("shape", ())]}
+            files = {"files": [each.get("file") for each in frames]} if self._folder else {}
+            return facts | {"bytes": sum(map(len, value))} | files
+        if medium and isinstance(value, np.ndarray):
+            # The middle slice stands for the volume.
+            return self.shown(value[len(value) // 2], name, True) | {"shape": value.shape}
+        return self.shown(value, name, bool(feature and feature.content == "array"))
 
     def shown(self, value: Any, name: str, raw: bool) -> Any:
         if isinstance(value, bytes):
@@ -135,6 +148,9 @@ class _Saver:
         if header := image_header(value):
             facts = {"format": header.format, "shape": header.dims, "bytes": len(value)}
             return facts | self._save(value, f"{name}.{header.format.replace('jpeg', 'jpg')}")
+        if sound := read_wav(value):
+            facts = {"format": "wav", "shape": sound[0].shape, "sample_rate": sound[1], "bytes": len(value)}
+            return facts | self._save(value, f"{name}.wav")
         with contextlib.suppress(UnicodeDecodeError):
             if all(line.isprintable() for line in value.decode().split()):
                 return value.decode()
@@ -156,15 +172,17 @@ class _Saver:
                 if not file:
                     storage.write(path, data, replace=False, sync=False)
                     break
-        self.saved += 1
+        self.saved, self.other_files = self.saved + 1, self.other_files or extension == "wav"
         return {"file": path}
 
 
 def _as_png(pixels: Any) -> bytes | None:
     from PIL import Image
 
-    if pixels.shape[2] > 4 or not pixels.size:
+    if not pixels.size:
         return None
+    if pixels.shape[2] > 4 or (pixels.shape[2] in (2, 4) and pixels.dtype != np.uint8):
+        pixels = pixels[..., : 3 if pixels.shape[2] > 2 else 1]
     if pixels.dtype != np.uint8:
         pixels = np.nan_to_num(pixels.astype(np.float64))
         pixels = ((pixels - pixels.min()) / (np.ptp(pixels) or 1) * 255).round().astype(np.uint8)

@@ -19,6 +19,12 @@ _ENCODINGS: dict[Any, str] = {
     "raw": "array",
     "numbers": "array",
 }
+_MEDIA: dict[Any, str] = {
+    "audio": "WAV sound",
+    "video": "frames",
+    "volume": "volume",
+    "volume mask": "volume mask",
+}
 _KINDS = {
     "Example": "tf.train.Example",
     "SequenceExample": "tf.train.SequenceExample",
@@ -127,10 +133,11 @@ def _row(name: str, feature: Feature, facts: dict[str, Any]) -> tuple[str, str, 
     )
     holds = [
         *facts.get("formats", ()),
-        feature.content or _ENCODINGS.get(feature.encoding),
+        _MEDIA.get(feature.medium) or feature.content or _ENCODINGS.get(feature.encoding),
         feature.logical_type,
         feature.dtype,
         _dims(feature.dims or ()),
+        f"at {feature.sample_rate:,} Hz" if feature.sample_rate else None,
     ]
     share = facts["present"]
     # Rounding must not make "nearly always" look like "always".

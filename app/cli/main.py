@@ -13,14 +13,14 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tfshard.cli.output import fail
 from tfshard.core.base import standard_streams, startup
 from tfshard.core.base.errors import TfshardError, UsageError, nearest
 
 COMMANDS = {
-    "convert": "Convert images, annotations, tables, text or TFRecords to a dataset of TFRecord shards.",
+    "convert": "Convert images, annotations, sound, video, tables or text to TFRecord shards.",
     "count": "Count the records of a dataset, or of any TFRecords.",
     "inspect": "Show the features of a dataset, or of any TFRecords.",
     "head": "Print records as JSON.",
@@ -33,18 +33,33 @@ COMMANDS = {
     "nightly": "Convert what has changed, and publish it as a new version.",
     "versions": "List the versions that nightly has published.",
     "rollback": "Make an earlier version the latest.",
+    "help": "Show the options of convert by task, with examples.",
+    "completion": "Print a script that completes commands and options in bash, zsh or fish.",
 }
 
 
 class Parser(argparse.ArgumentParser):
+    short_help: str | None = None
+    """For a command whose options would not fit on a screen."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        # Before Python 3.13, a value such as -600,1500 would be taken for a flag.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
+    def format_help(self) -> str:
+        return self.short_help or super().format_help()
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}{'' if message.endswith('?') else '.'} See {self.prog} --help.")
 
 
 def command_parser(name: str) -> Parser:
     parser = Parser(prog=f"tfshard {name}", description=COMMANDS[name], allow_abbrev=False)
-    parser.add_argument("--json", action="store_true", help="Print the result as JSON.")
-    importlib.import_module(f"tfshard.cli.{name}").configure(parser)
+    module = importlib.import_module(f"tfshard.cli.{name}")
+    if getattr(module, "TAKES_JSON", True):
+        parser.add_argument("--json", action="store_true", help="Print the result as JSON.")
+    module.configure(parser)
     return parser
 
 
@@ -86,11 +101,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _dispatch(words: list[str]) -> int:
     name = words[0] if words else "--help"
     if name in ("-h", "--help"):
-        commands = "\n".join(f"  {command:<10}{summary}" for command, summary in COMMANDS.items())
+        commands = "\n".join(f"  {command:<12}{summary}" for command, summary in COMMANDS.items())
         print(f"usage: tfshard COMMAND [--help] ...\n\n{commands}")
         return 0 if words else 2
     if name == "--version":
-        print("tfshard", importlib.import_module("importlib.metadata").version("tfshard"))
+        print("tfshard", importlib.import_module("tfshard").__version__)
         return 0
     if name not in COMMANDS:
         raise UsageError(f"there is no command {name!r}.{nearest(name, COMMANDS)} See tfshard --help.")
@@ -111,7 +126,7 @@ def _parse(parser: Parser, words: list[str]) -> argparse.Namespace:
     parse = parser.parse_known_args if "--" in words else parser.parse_known_intermixed_args
     arguments, unknown = parse(words)
     if unknown:
-        flags = re.findall(r"--[\w-]+", parser.format_help())
+        flags = list(parser._option_string_actions)
         word = unknown[0].partition("=")[0]
         parser.error(f"there is no option {word}.{nearest(word, flags)}".rstrip("."))
     arguments.beam_options = beam_options

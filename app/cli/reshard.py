@@ -5,13 +5,7 @@ import argparse
 from tfshard.cli.flags import add_settings, given_settings
 from tfshard.cli.jobs import run_and_sum_up
 from tfshard.core.base.errors import UsageError
-from tfshard.core.base.run_options import RunOptions
-from tfshard.core.dataset.options import ShardOptions
-from tfshard.core.index.edits import EditOptions
-from tfshard.core.index.splits import SplitOptions
-from tfshard.pipelines.reshard import reshard
-
-_GROUPS = (ShardOptions, SplitOptions, EditOptions, RunOptions)
+from tfshard.pipelines.reshard import GROUPS, reshard
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--label", metavar="FEATURE", help="The feature that holds the label. Default: detected."
     )
     parser.set_defaults(beam_options=())
-    for group in _GROUPS:
+    for group in GROUPS:
         add_settings(parser, group)
 
 
@@ -40,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     *sources, output = arguments.paths
     if not sources:
         raise UsageError("there is no output. Name the new folder after the records.")
-    values = given_settings(arguments, _GROUPS) | {
+    values = given_settings(arguments, GROUPS) | {
         "source": sources,
         "output": output,
         "label": arguments.label,

@@ -63,8 +63,10 @@ def _cropped(record: Record, fields: Sequence[Field], window: tf.Tensor, size: A
     crops = [pictures.cropped(field, record, window) for field in fields]
     for field, crop in zip(fields, crops, strict=True):
         stored = record[field.key]
-        dims = field.dims if stored.dtype == tf.string else pictures.as_stack(field, stored).shape[1:]
-        own = crop.size if None in dims[:2] else tuple(dims[:2])
+        sides = (
+            field.sides if stored.dtype == tf.string else tuple(pictures.as_stack(field, stored).shape[1:3])
+        )
+        own = crop.size if None in sides else sides
         record = record | {field.key: pictures.fitted(field, crop.pixels, size or own)}
     corner, sides = tf.unstack(
         tf.cast(tf.reshape(crops[0].window, [2, 2]) / crops[0].size, tf.float32)[:, ::-1]
@@ -75,9 +77,7 @@ def _cropped(record: Record, fields: Sequence[Field], window: tf.Tensor, size: A
 def _flipped(record: Record, fields: Sequence[Field], chosen: tf.Tensor, axis: int) -> Record:
     def flipped(field: Field) -> tf.Tensor:
         pixels = record[field.key]
-        return tf.cond(
-            chosen, lambda: tf.reverse(pixels, [axis + (field.role == "object masks")]), lambda: pixels
-        )
+        return tf.cond(chosen, lambda: tf.reverse(pixels, [axis + field.first_axis]), lambda: pixels)
 
     record = record | {field.key: flipped(field) for field in fields}
     return objects.moved(record, lambda points: tf.where(chosen & [axis == 1, axis == 0], 1 - points, points))

@@ -36,7 +36,7 @@ class Batcher:
         record = {key: value for key, value in record.items() if key in keys}
         for key in plan.outputs if self._options.with_mask else ():
             if key in record and key + PRESENT not in record:
-                record[key + PRESENT] = _present(record[key], plan.fields[key].role == "object masks")
+                record[key + PRESENT] = _present(record[key], bool(plan.fields[key].first_axis))
         return record | ({RECORD_ID: number} if self._options.with_id is True else {})
 
     def padded(self, batch: Record) -> Record:
@@ -53,7 +53,7 @@ class Batcher:
         if size is None:
             return records
         for field in self._plan.pictures if self._options.supervised and size > 1 else ():
-            if field.key in specs and not specs[field.key].shape.is_fully_defined():
+            if field.key in specs and not specs[field.key].shape[field.is_stack :].is_fully_defined():
                 raise UsageError(
                     f"the pictures in {field.key} differ in size, and a batch needs one. Give image_size=."
                 )

@@ -19,15 +19,15 @@ _PIXELS_A_ROW = 16
 
 
 def recoloured(image: tf.Tensor, augment: Augment, draws: tf.Tensor) -> tf.Tensor:
-    """Saturation and hue apply to three channels only. A fourth is taken for alpha, and left alone."""
+    """Saturation and hue apply to three channels only. An image's fourth is taken for alpha, and left alone."""
     limits = [augment.brightness, augment.contrast, augment.saturation, augment.hue]
     if not any(limits):
         return image
-    if image.shape[2] == 4:
+    if image.shape.rank == 3 and image.shape[2] == 4:
         return tf.concat([recoloured(image[..., :3], augment, draws), image[..., 3:]], axis=2)
     brightness, contrast, saturation, hue = tf.unstack(1 + (2 * draws - 1) * np.array(limits, np.float32))
     gain = brightness * contrast
-    if image.shape[2] == 3 and (augment.saturation or augment.hue):
+    if image.shape[-1] == 3 and (augment.saturation or augment.hue):
         angle = (hue - 1) * 2 * math.pi
         matrix = gain * (_GREY + saturation * (tf.cos(angle) * _COLOUR + tf.sin(angle) * _TURNED))
         changed = _times(image, matrix)
@@ -40,7 +40,7 @@ def recoloured(image: tf.Tensor, augment: Augment, draws: tf.Tensor) -> tf.Tenso
 
 def _times(image: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
     """Each pixel times the matrix. Rows of three fill no vector register, so several pixels make one row."""
-    pixels = math.gcd((image.shape[0] or 1) * (image.shape[1] or 1), _PIXELS_A_ROW)
+    pixels = math.gcd((image.shape[-3] or 1) * (image.shape[-2] or 1), _PIXELS_A_ROW)
     diagonal = np.kron(np.eye(pixels, dtype=np.float32), np.ones((3, 3), np.float32))
     rows = tf.reshape(image, [-1, 3 * pixels]) @ (tf.tile(matrix, [pixels, pixels]) * diagonal)
     return tf.reshape(rows, tf.shape(image))

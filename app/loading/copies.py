@@ -1,7 +1,6 @@
 """Checked local copies of files in a store that TensorFlow cannot read."""
 
 import os
-import re
 import shutil
 from collections.abc import Sequence
 
@@ -15,6 +14,8 @@ from tfshard.core.reading.collection import RecordFile, work_on
 from tfshard.core.reading.indexes import cache_folder
 from tfshard.core.records.framing import crc32c
 from tfshard.core.storage import File
+from tfshard.loading import eviction
+from tfshard.loading.eviction import NOTE
 
 SUFFIXES = {"none": ".tfrecord", "gzip": ".tfrecord.gz", "zlib": ".tfrecord.deflate"}
 
@@ -26,6 +27,8 @@ def readable_paths(files: Sequence[RecordFile]) -> list[str]:
     for file in files:
         file.tf_compression()  # Refuses before anything is fetched.
     remote = [file for file in files if not _is_readable(file.path)]
+    if remote:
+        eviction.make_room(cache_folder("shards"), {_copy_path(file): file.size for file in remote})
     wanted = [file for file in remote if not _is_kept(_copy_path(file))]
     if wanted:
         _check_room(sum(file.size for file in wanted))
@@ -54,15 +57,15 @@ def _copy_path(file: RecordFile) -> str:
 def _is_kept(path: str) -> bool:
     """Whether the copy is there, and has not been written to since it was checked."""
     copy = storage.stat(path)
-    return copy is not None and storage.read_if_there(f"{path}.checked") == copy.fingerprint.encode()
+    return copy is not None and storage.read_if_there(path + NOTE) == copy.fingerprint.encode()
 
 
 def _claim(path: str) -> None:
     """The note beside a copy is written before it, and is the proof that the copy may be replaced."""
-    there, note = os.path.lexists(path), f"{path}.checked"
+    there, note = os.path.lexists(path), path + NOTE
     if not there:
         storage.swap(note, None, b"0:0")
-    if not re.fullmatch(rb"\d+:\d+", storage.read_if_there(note) or b""):
+    if not eviction.is_note(note):
         raise DataError(
             f"tfshard has no record of writing {path if there else note}, and needs that name for a copy. "
             "Move it away, or set XDG_CACHE_HOME to another folder."
@@ -71,11 +74,10 @@ def _claim(path: str) -> None:
 
 def _check_room(size: int) -> None:
     folder = cache_folder("shards")
-    os.makedirs(folder, exist_ok=True)
     if (free := shutil.disk_usage(folder).free) < size:
         raise DataError(
             f"the local copies need {size_text(size)}, and {folder} has room for {size_text(free)}. "
-            "Empty that folder, or set XDG_CACHE_HOME to a larger disk."
+            "Lower TFSHARD_CACHE_SIZE, or set XDG_CACHE_HOME to a larger disk."
         )
 
 
@@ -95,4 +97,4 @@ def _fetch(file: RecordFile) -> None:
         _claim(path)
     copy = storage.stat(path)
     assert copy
-    storage.write(f"{path}.checked", copy.fingerprint.encode())
+    storage.write(path + NOTE, copy.fingerprint.encode())

@@ -43,6 +43,21 @@ class Field:
         return self.role in ("image", "mask", "object masks")
 
     @property
+    def is_stack(self) -> bool:
+        """It is a clip or a volume, whose first axis runs over pictures."""
+        return self.is_picture and self.feature.medium is not None
+
+    @property
+    def first_axis(self) -> int:
+        """That of a picture's height."""
+        return int(self.is_stack or self.role == "object masks")
+
+    @property
+    def sides(self) -> Shape:
+        """A picture's height and width, as far as they are known."""
+        return self.dims[-3:-1]
+
+    @property
     def dims(self) -> Shape:
         return self.feature.dims if self.feature.dims is not None else (None,) * (3 if self.is_picture else 1)
 
@@ -59,9 +74,14 @@ class Field:
         return _DTYPES.get(self.feature.type) or self.feature.dtype or "uint8"
 
     @property
+    def scales_uint16(self) -> bool:
+        """Its 16-bit values are levels from black to white. A volume's are measurements."""
+        return self.feature.medium != "volume"
+
+    @property
     def is_whole(self) -> bool:
         """Its pixels have a known range, which becomes that from 0 to 255."""
-        return self.dtype in ("uint8", "uint16")
+        return self.dtype == "uint8" or (self.dtype == "uint16" and self.scales_uint16)
 
     @property
     def is_list(self) -> bool:
@@ -75,7 +95,7 @@ class Field:
             self.role == "array"
             and self.feature.type == "bytes"
             and None not in self.dims
-            and not self.feature.encoding
+            and not (self.feature.encoding or self.feature.medium)
         )
 
     @property
@@ -89,7 +109,7 @@ def fields_of(features: Mapping[str, Feature], decode: bool = True) -> list[Fiel
         if name.startswith(OBJECT_PREFIX):
             feature = replace(feature, shape=(None,))
         role = _role(name, feature, features) if decode else "value"
-        short = name.removesuffix("/encoded")
+        short = name.removesuffix("/frames" if feature.medium == "video" else "/encoded")
         key = short if role != "value" and short not in features else name
         sizes = shape_features(name, features) if role != "value" else ()
         fields.append(
@@ -101,8 +121,10 @@ def fields_of(features: Mapping[str, Feature], decode: bool = True) -> list[Fiel
 def _role(name: str, feature: Feature, features: Mapping[str, Feature]) -> Role:
     if name == f"{OBJECT_PREFIX}mask" and feature.content == "mask":
         return "object masks"
-    if feature.encoding:
+    if feature.encoding or feature.medium == "audio":
         return "array"
+    if feature.medium:
+        return "mask" if feature.medium == "volume mask" or feature.content == "mask" else "image"
     if feature.sequence or (feature.type == "bytes" and feature.shape != ()):
         return "value"
     if feature.content in ("image", "mask"):

@@ -25,6 +25,10 @@ def decoded(field: Field, record: Record) -> tf.Tensor:
         return _object_masks(field, value) if value.dtype == tf.string else value
     if field.is_picture and value.dtype != tf.string:
         return value
+    if field.feature.medium == "video":
+        return _frames(field, value)
+    if field.feature.medium == "audio":
+        return _sound(field, value)
     if field.feature.encoding:
         return _foreign_array(field, record)
     dims = [*field.dims[:-1], field.channels if field.feature.content != "array" else field.dims[-1]]
@@ -58,9 +62,7 @@ def cropped(field: Field, record: Record, window: tf.Tensor) -> Cropped:
         size = size_of(field, pixels)
         top, left, height, width = tf.unstack(box := _snapped(window, size))
         rows, columns = slice(top, top + height), slice(left, left + width)
-        return Cropped(
-            pixels[:, rows, columns] if field.role == "object masks" else pixels[rows, columns], box, size
-        )
+        return Cropped(pixels[:, rows, columns] if field.first_axis else pixels[rows, columns], box, size)
 
     def from_jpeg() -> Cropped:
         size = tf.io.extract_jpeg_shape(value)[:2]
@@ -70,6 +72,7 @@ def cropped(field: Field, record: Record, window: tf.Tensor) -> Cropped:
     if (
         value.dtype != tf.string
         or field.feature.content != "image"
+        or field.is_stack
         or field.dtype != "uint8"
         or field.channels > 3
     ):
@@ -79,14 +82,14 @@ def cropped(field: Field, record: Record, window: tf.Tensor) -> Cropped:
 
 
 def size_of(field: Field, pixels: tf.Tensor) -> tf.Tensor:
-    return tf.shape(pixels)[1:] if field.role == "object masks" else tf.shape(pixels)[:2]
+    return tf.shape(pixels)[field.first_axis : field.first_axis + 2]
 
 
 def fitted(field: Field, pixels: tf.Tensor, size: Any) -> tf.Tensor:
     """At `size`, if there is one. An image becomes float32 from 0 to 255, and a mask keeps its values."""
     if field.role == "image":
         floats = tf.cast(pixels, tf.float32) if size is None else resized(pixels, size)
-        return floats * (1 / 257) if pixels.dtype == tf.uint16 else floats
+        return floats * (1 / 257) if pixels.dtype == tf.uint16 and field.scales_uint16 else floats
     if size is None:
         return pixels
     stack = as_stack(field, pixels)
@@ -94,26 +97,33 @@ def fitted(field: Field, pixels: tf.Tensor, size: Any) -> tf.Tensor:
 
 
 def resized(image: Any, size: Any) -> tf.Tensor:
-    if isinstance(size, tuple) and tuple(image.shape[:2]) == size:
+    """An image, or each of a stack."""
+    if isinstance(size, tuple) and tuple(image.shape[-3:-1]) == size:
         return tf.cast(image, tf.float32)
-    stack = tf.raw_ops.ResizeBilinear(images=tf.expand_dims(image, 0), size=size, half_pixel_centers=True)
-    return tf.squeeze(stack, 0)
+    # The op takes no wider integers.
+    image = tf.cast(image, tf.float32) if image.dtype in (tf.uint32, tf.uint64, tf.bool) else image
+    single = image.shape.rank == 3
+    stack = tf.raw_ops.ResizeBilinear(
+        images=tf.expand_dims(image, 0) if single else image, size=size, half_pixel_centers=True
+    )
+    return tf.squeeze(stack, 0) if single else stack
 
 
-def as_stored(image: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+def as_stored(field: Field, image: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """Undoes what `fitted` does to an image's type."""
     if not dtype.is_integer:
         return tf.cast(image, dtype)
-    return tf.saturate_cast(tf.round(image * 257.0 if dtype == tf.uint16 else image), dtype)
+    scaled = dtype == tf.uint16 and field.scales_uint16
+    return tf.saturate_cast(tf.round(image * 257.0 if scaled else image), dtype)
 
 
 def as_stack(field: Field, pixels: tf.Tensor) -> tf.Tensor:
     """With the four axes that TensorFlow's image operations take."""
-    return tf.expand_dims(pixels, 3 if field.role == "object masks" else 0)
+    return pixels if field.is_stack else tf.expand_dims(pixels, 3 if field.role == "object masks" else 0)
 
 
 def from_stack(field: Field, stack: tf.Tensor) -> tf.Tensor:
-    return tf.squeeze(stack, 3 if field.role == "object masks" else 0)
+    return stack if field.is_stack else tf.squeeze(stack, 3 if field.role == "object masks" else 0)
 
 
 def from_raw(data: tf.Tensor, dtype: str) -> tf.Tensor:
@@ -125,6 +135,33 @@ def from_raw(data: tf.Tensor, dtype: str) -> tf.Tensor:
 
 def _image(data: tf.Tensor, channels: int, dtype: str) -> tf.Tensor:
     return tf.raw_ops.DecodeImage(contents=data, channels=channels, dtype=dtype, expand_animations=False)
+
+
+def _frames(field: Field, encoded: tf.Tensor) -> tf.Tensor:
+    def read() -> tf.Tensor:
+        dtype = tf.as_dtype(field.dtype)
+        return tf.map_fn(
+            lambda data: _image(data, field.channels, field.dtype), encoded, fn_output_signature=dtype
+        )
+
+    dims = [*field.sides, field.channels]
+    if not field.feature.optional:
+        return tf.ensure_shape(read(), [encoded.shape[0], *dims])
+    sound = tf.boolean_mask(encoded, tf.not_equal(encoded, b""))
+    none = tf.zeros([encoded.shape[0] or 0, *(size or 1 for size in dims)], field.dtype)
+    return tf.ensure_shape(tf.cond(tf.size(sound) > 0, read, lambda: none), [encoded.shape[0], *dims])
+
+
+def _sound(field: Field, data: tf.Tensor) -> tf.Tensor:
+    def read() -> tf.Tensor:
+        return tf.audio.decode_wav(data).audio
+
+    def silence() -> tf.Tensor:
+        return tf.zeros([field.dims[0] or 0, field.dims[1] or 1])
+
+    return tf.ensure_shape(
+        tf.cond(tf.equal(data, b""), silence, read) if field.feature.optional else read(), field.dims
+    )
 
 
 def _object_masks(field: Field, encoded: tf.Tensor) -> tf.Tensor:

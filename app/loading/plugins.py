@@ -1,6 +1,7 @@
 """A user's own TensorFlow function or Keras layer, applied to one record."""
 
 import contextlib
+import functools
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -46,7 +47,7 @@ def _through_layer(layer: Any, record: Record, fields: Sequence[Field]) -> Recor
         return tf.cast(part(image[None], training=True)[0], tf.float32)
 
     images = [field.key for field in fields if field.role == "image"]
-    if len(fields) == 1 and BOX[0] not in record:
+    if len(fields) == 1 and BOX[0] not in record and not fields[0].is_stack:
         return record | {key: alone(layer, record[key]) for key in images}
     for part in _parts(layer):
         if hasattr(part, "get_random_transformation"):
@@ -70,16 +71,12 @@ def _parts(layer: Any) -> list[Any]:
 
 def _together(layer: Any, record: Record, fields: Sequence[Field]) -> Record:
     """Draws the layer's transformation once, and applies it to everything."""
-    first = record[fields[0].key][None]
+    first = record[fields[0].key][:1] if fields[0].is_stack else record[fields[0].key][None]
     drawn = layer.get_random_transformation(first, training=True)
-    result = dict(record)
-    for field in fields:
-        pixels = record[field.key]
+
+    def changed(field: Field, pixels: tf.Tensor) -> tf.Tensor:
         if field.role == "image":
-            result[field.key] = tf.cast(
-                layer.transform_images(pixels[None], drawn, training=True)[0], tf.float32
-            )
-            continue
+            return tf.cast(layer.transform_images(pixels[None], drawn, training=True)[0], tf.float32)
         # The objects' masks ride as the channels of one, which is what a transformation is drawn for.
         stack = tf.cast(
             tf.transpose(pixels, [1, 2, 0]) if field.role == "object masks" else pixels, tf.float32
@@ -88,7 +85,12 @@ def _together(layer: Any, record: Record, fields: Sequence[Field]) -> Record:
             mask = tf.cast(
                 tf.round(layer.transform_segmentation_masks(stack, drawn, training=True)[0]), pixels.dtype
             )
-        result[field.key] = tf.transpose(mask, [2, 0, 1]) if field.role == "object masks" else mask
+        return tf.transpose(mask, [2, 0, 1]) if field.role == "object masks" else mask
+
+    result = dict(record)
+    for field in fields:
+        change, pixels = functools.partial(changed, field), record[field.key]
+        result[field.key] = tf.map_fn(change, pixels) if field.is_stack else change(pixels)
     if record.keys() >= set(BOX) and _moves_boxes(layer, drawn):
         raise UsageError(
             f"{layer.name} moves pixels, and the boxes would not follow it. "

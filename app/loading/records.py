@@ -33,6 +33,8 @@ class RecordWork:
                 record[key] = pictures.decoded(field, record)
                 if not record[key].shape.is_fully_defined():
                     record.pop(key + PRESENT, None)  # It will be padded, so it gets a mask of its own shape.
+            elif field.is_stack:
+                record.pop(key + PRESENT, None)  # It gets a mask with one value for each frame or slice.
             elif isinstance(record[key], tf.RaggedTensor) and (
                 self._options.python_map or not self._options.ragged
             ):
@@ -86,7 +88,7 @@ class RecordWork:
             if field.role == "image":
                 dtype: Any = before[field.key].dtype
                 record[field.key] = pictures.as_stored(
-                    record[field.key], tf.as_dtype(field.dtype) if dtype == tf.string else dtype
+                    field, record[field.key], tf.as_dtype(field.dtype) if dtype == tf.string else dtype
                 )
         return record
 

@@ -131,7 +131,9 @@ def masks_section(columns: Mapping[str, Column], classes: Classes) -> Content:
 def sizes_section(columns: Mapping[str, Column]) -> list[Content]:
     parts: list[Content] = []
     for name in picture_features({name: column.feature for name, column in columns.items()}):
-        if not (sizes := _sizes(columns[name], columns)):
+        if columns[name].feature.medium in ("audio", "volume") or not (
+            sizes := _sizes(columns[name], columns)
+        ):
             continue
         widths, heights = (
             " to ".join(map(str, sorted({min(s), max(s)}))) for s in list(zip(*sizes, strict=True))[:2]

@@ -22,7 +22,7 @@ _MOST_SHAPES = 2000
 
 def figure(scene: Scene | str, *caption: Content) -> Html:
     """Text in place of a scene says why there is no picture."""
-    shown = tag("p", scene) if isinstance(scene, str) else _scene(scene)
+    shown = tag("p", scene) if isinstance(scene, str) else drawn(scene)
     return tag("figure", tag("div.mount", shown), tag("figcaption", caption))
 
 
@@ -34,7 +34,7 @@ def drawing_switch() -> list[Html]:
     ]
 
 
-def _scene(scene: Scene) -> Html:
+def drawn(scene: Scene) -> Html:
     width, height = scene.size
     coarse = max(scene.size) < _COARSE
     marks = [mark for mark in scene.marks[:_MOST_SHAPES] if all(map(math.isfinite, mark.box))]

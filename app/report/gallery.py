@@ -15,6 +15,7 @@ from tfshard.core.records.batch import Record
 from tfshard.report.columns import value_text
 from tfshard.report.drawing import drawing_switch, figure
 from tfshard.report.markup import Content, Html, shortened, tag
+from tfshard.report.media import shown_medium
 from tfshard.report.sample import Sample, SplitSample, spread
 from tfshard.report.stored import Viewer, listed, picture_features, stem_of, text_of
 from tfshard.report.widgets import more, table
@@ -43,13 +44,19 @@ def records_section(sample: Sample, viewer: Viewer, count: int) -> Content:
         for split, record in chosen
         for name in names
     ]
-    return [drawing_switch(), tag("div.gallery", figures)]
+    drawable = any(viewer.features[name].medium != "audio" for name in names)
+    return [drawing_switch() if drawable else None, tag("div.gallery", figures)]
 
 
 def record_figure(record: Record, name: str, viewer: Viewer, label: str | None, fact: str = "") -> Html:
-    scene, stem = viewer.scene(record, name), stem_of(name)
+    stem = stem_of(name)
     facts = [fact, stem * (len(picture_features(viewer.features)) > 1)]
     title = ", ".join(map(viewer.class_name, listed(record.get(label or ""))[:_LISTED_VALUES]))
+    if viewer.features[name].medium:
+        shown, more_facts = shown_medium(record, name, viewer.features)
+        caption = _caption(record, "image", title, facts + more_facts, _first_text(record, "transcript"))
+        return tag("figure", shown, tag("figcaption", caption))
+    scene = viewer.scene(record, name)
     if not isinstance(scene, str):
         facts.append("{} \N{MULTIPLICATION SIGN} {}".format(*scene.size))
         facts += tile_facts(record)
@@ -66,13 +73,21 @@ def record_figure(record: Record, name: str, viewer: Viewer, label: str | None, 
                 facts.append(f"{stray:,} not within 0 to 1")
     if label and label in viewer.features and viewer.features[label].content in ("image", "mask", "array"):
         title = ""
-    file = "".join(map(text_of, listed(record.get(f"{stem}/filename"))[:1]))
-    return figure(
-        scene,
+    return figure(scene, *_caption(record, stem, title, facts))
+
+
+def _caption(record: Record, stem: str, title: str, facts: list[str], words: str = "") -> list[Content]:
+    file = _first_text(record, f"{stem}/filename")
+    return [
         tag("b", shortened(title)) if title else None,
         tag("span", shortened(posixpath.basename(file), 60), title=shortened(file, 300)) if file else None,
+        tag("span", shortened(words)) if words else None,
         tag("small", " · ".join(filter(None, facts))),
-    )
+    ]
+
+
+def _first_text(record: Record, name: str) -> str:
+    return "".join(map(text_of, listed(record.get(name))[:1]))
 
 
 def tile_facts(record: Record) -> list[str]:

@@ -9,7 +9,7 @@ from tfshard.core.base.errors import UsageError
 from tfshard.report.markup import Content, Html, tag
 
 # The browser itself then refuses any script or request, whatever a record holds.
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_POLICY = "default-src 'none'; img-src data:; media-src data:; style-src 'unsafe-inline'"
 _OPENING = (
     '<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><meta name="generator" content="tfshard">'
 )
@@ -19,13 +19,6 @@ def page(title: str, subtitle: str, top: Content, sections: Mapping[str, Content
     """A section with no content is left out."""
     shown = {name: content for name, content in sections.items() if content}
     anchors = {name: name.lower().replace(" ", "-") for name in shown}
-    style = importlib.resources.files("tfshard.report").joinpath("style.css").read_text("utf-8")
-    head = [
-        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", title),
-        tag("style", Html(style)),
-    ]
     body = tag(
         "body",
         tag("header", tag("h1", title), tag("p.quiet", subtitle)),
@@ -33,6 +26,22 @@ def page(title: str, subtitle: str, top: Content, sections: Mapping[str, Content
         top,
         (tag("section", tag("h2", name), content, id=anchors[name]) for name, content in shown.items()),
     )
+    return _document(title, body)
+
+
+def bare_page(content: Content) -> str:
+    """For a frame in a notebook."""
+    return _document("", tag("body.bare", content))
+
+
+def _document(title: str, body: Html) -> str:
+    style = importlib.resources.files("tfshard.report").joinpath("style.css").read_text("utf-8")
+    head = [
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", title),
+        tag("style", Html(style)),
+    ]
     return f"{_OPENING}{''.join(part.source for part in head)}</head>{body.source}</html>\n"
 
 

@@ -124,13 +124,13 @@ def _estimate(trial: Trial, recipe: Recipe, opening_seconds: float, listing_seco
     shared = (trial.core_seconds + listing_seconds) / min(workers, usable_cores())
     working = max(shared, listing_seconds) + size / _STORED_BYTES_A_SECOND
     return Estimate(
-        inputs=round(trial.read / trial.share),
+        inputs=round((trial.read - trial.further) / trial.share),
         records=round(trial.records * trial.scale),
         rejected=trial.rejected,
         bytes=size,
         seconds=round(_STARTING_SECONDS + opening_seconds + working, 1),
         workers=workers,
-        tried=trial.tried + trial.read - trial.readable,
+        tried=round(trial.tried * (1 - trial.further / max(trial.readable, 1))) + trial.read - trial.readable,
         exact=trial.whole,
     )
 

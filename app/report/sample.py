@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -22,6 +22,7 @@ _RUN_BYTES = 256_000
 # A sample comes from at least this many files, since each file may hold one class.
 _LEAST_FILES = 64
 _FILES_AT_ONCE = 256
+_GLANCED_FILES, _GLANCED_BYTES = 4, 8_000_000
 # Parsing has a price for each feature, however few the records, and a run holds few wide ones.
 _PARSED_RECORDS = 256
 _PARSED_BYTES = 16_000_000
@@ -89,6 +90,17 @@ def sample_of(collection: Collection, salvage: Salvage | None = None, budget: in
         for runs in work_on(lambda file: list(_some_runs(file, allowed[file.path])), chosen):
             split.runs += runs
     return Sample(describe(collection), splits)
+
+
+def glance(splits: Mapping[str, Sequence[RecordFile]], described: Description) -> Sample:
+    """A few runs of each split, and no counts."""
+    parts = {name: SplitSample(files) for name, files in splits.items()}
+    for part in parts.values():
+        files = spread(part.files, _GLANCED_FILES)
+        part.runs = [
+            run for file in files for run in _some_runs(file, _GLANCED_BYTES // len(files) // len(parts))
+        ]
+    return Sample(described, parts)
 
 
 def _allowances(collection: Collection, budget: int) -> dict[str, int]:

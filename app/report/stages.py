@@ -44,7 +44,11 @@ def stages_section(source: OpenSource, recipe: Recipe, chain: Sequence[Step], re
     parts = _first_inputs(source, refs)
     if (first := next(parts, None)) is None:
         return None
-    if not any(isinstance(value, Picture) for value in part_of(first[0], 0, 1).records()[0].values()):
+    # A decoder has run the first steps on a clip, a volume or a large raster, so only the result can be shown.
+    only_stored = bool(first[0].steps_done) or any(each.medium for each in first[0].declared.values())
+    has_pictures = any(isinstance(value, Picture) for value in part_of(first[0], 0, 1).records()[0].values())
+    only_stored = only_stored or (not has_pictures and bool(picture_features(first[0].declared)))
+    if not (has_pictures or only_stored):
         return _as_rows(*first, chain)
     singles = (
         (part_of(batch, at, at + 1), group)
@@ -54,9 +58,12 @@ def stages_section(source: OpenSource, recipe: Recipe, chain: Sequence[Step], re
     rows, titles = [], []
     for batch, group in itertools.islice(singles, _INPUTS):
         stages, last = _stages(batch, chain)
+        stages = [] if only_stored else stages
         titles = [stage.title for stage in stages]
         cells = [_pictures(stage, later) for stage, later in itertools.zip_longest(stages, stages[1:])]
         rows.append([*cells, _stored_pictures(last, group, source, recipe)])
+    if only_stored:
+        return tag("div.gallery", rows)
     return [drawing_switch(), tag("div.stages", table([*titles, "stored"], rows))]
 
 

@@ -22,7 +22,11 @@ _UNDECODABLE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionB
 
 
 def picture_features(features: Features) -> list[str]:
+    """Those that are shown as figures, sound among them."""
+
     def is_picture(name: str, feature: Feature) -> bool:
+        if feature.medium:
+            return feature.medium != "volume mask" and feature.content != "mask"
         if feature.content != "array" or len(dims := feature.dims or ()) not in (2, 3):
             return feature.content == "image"
         named = re.search("image|img|pixel", name, re.IGNORECASE) is not None

@@ -30,6 +30,7 @@ class Trial:
     Attributes:
         share: How much of the source was read, from 0 to 1.
         read: The inputs in that share; `readable` of them gave a record, and `tried` went through the steps.
+        further: How many of the `readable` are only further records that a decoder made of one input.
         stored_bytes: What the `records` of those take in shards.
     """
 
@@ -37,6 +38,7 @@ class Trial:
     read: int = 0
     readable: int = 0
     tried: int = 0
+    further: int = 0
     records: int = 0
     stored_bytes: int = 0
     reading_seconds: float = 0.0
@@ -74,7 +76,14 @@ def batches_of(source: OpenSource, refs: Sequence[Ref]) -> Iterator[Batch]:
 def part_of(batch: Batch, start: int, stop: int) -> Batch:
     """Some records of a batch that was just read, with an account of their own."""
     part = batch.with_data(batch.data[start:stop], np.arange(start, min(stop, len(batch))))
-    return replace(part, read_count=len(part), rejects=(), filtered=0, repairs=Counter())
+    return replace(
+        part,
+        read_count=len(np.unique(part.owners)),
+        rejects=(),
+        filtered=0,
+        repairs=Counter(),
+        continued=False,
+    )
 
 
 def try_out(source: OpenSource, chain: Sequence[Step], places: Places, codec: Codec) -> Trial:
@@ -103,6 +112,7 @@ def try_out(source: OpenSource, chain: Sequence[Step], places: Places, codec: Co
         for batch in batches_of(source, group):
             trial.read += len(batch) + len(batch.rejects)
             trial.readable += len(batch)
+            trial.further += len(batch) - len(np.unique(batch.owners)) * (not batch.continued)
             note(batch, batch.rejects, group)
             at = 0
             while at < len(batch) and not over():

@@ -109,6 +109,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_the_advice_can_be_followed(case, cli, tmp_path, monkeypatch):
     files, flags, ways = CASES[case]
     save(tmp_path, files | {"step.py": "def same(row):\n    return row\n"})

@@ -80,7 +80,7 @@ def test_a_damaged_object_is_refused_and_not_kept(bucket, dataset, cache):
     storage.write(split.files[0].path, bytes(split.files[0].size))
     with pytest.raises(tfshard.DataError, match=r"00000-of-00003.* does not have the size and checksum"):
         split.load(shard=(0, 3))
-    assert not list(cache.iterdir())
+    assert list(cache.iterdir()) == list(cache.glob("in-use-*"))
 
 
 @s3_only
@@ -97,3 +97,13 @@ def test_tensorflow_is_given_gs_paths_themselves_unless_an_emulator_stands_in(mo
     assert copies.readable_paths([file]) != [file.path]
     monkeypatch.delenv("STORAGE_EMULATOR_HOST")
     assert copies.readable_paths([file]) == [file.path]
+
+
+@s3_only
+def test_a_load_makes_room_among_the_copies_of_earlier_programs(bucket, dataset, cache, monkeypatch):
+    cache.mkdir(parents=True)
+    (cache / "old.gz").write_bytes(bytes(100_000))
+    (cache / "old.gz.checked").write_text("100000:1")
+    monkeypatch.setenv("TFSHARD_CACHE_SIZE", "100kB")
+    assert loaded(tfshard.open(uploaded(dataset, bucket))["train"]) == list(range(60))
+    assert len(list(cache.glob("*.gz"))) == 3 and not (cache / "old.gz").exists()

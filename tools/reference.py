@@ -1,4 +1,4 @@
-"""Writes reference.md from the commands' own parsers: `make reference`."""
+"""Writes docs/reference.md from the commands' own parsers."""
 
 import argparse
 import dataclasses
@@ -9,20 +9,21 @@ from tfshard.cli.main import COMMANDS, command_parser
 from tfshard.core.base.settings import settings_of
 from tfshard.core.steps.registry import STEPS, step_class
 
-PAGE = Path(__file__).with_suffix(".md")
+TARGET = Path(__file__).parents[1] / "docs/reference.md"
 INTRODUCTION = """\
 # Commands and options
 
-`make reference` writes this page from the same declarations as `--help`.
+`make generated` writes this page from the same declarations as `tfshard help`.
 
-Every command takes `--json`. Results go to stdout; progress, warnings and errors go to stderr. The exit code is
-0 when it is done, 1 when the data or the job failed, 2 for wrong usage and 130 after Ctrl-C or SIGTERM.
+Every command but `help` and `completion` takes `--json`. Results go to stdout; progress, warnings and errors go to
+stderr. The exit code is 0 when it is done, 1 when the data or the job failed, 2 for wrong usage and 130 after Ctrl-C or
+SIGTERM.
 
 An option of `convert` is also an argument of `tfshard.convert` and a key of a [recipe](recipes.md), with `_` for `-`.
 """
 
 
-def reference() -> str:
+def text() -> str:
     lines = [INTRODUCTION]
     shown: dict[str, str] = {}
     for name, summary in COMMANDS.items():
@@ -68,7 +69,3 @@ def _steps() -> Iterator[str]:
         )
         yield f"| `{name}` | `{kind.__name__}({', '.join(fields)})` |"
     yield ""
-
-
-if __name__ == "__main__":
-    PAGE.write_text(reference())

@@ -1,0 +1,1 @@
+"""Programs that write the checkout's generated files: `make generated`."""
