@@ -7,7 +7,8 @@ FROM gcr.io/dataflow-templates-base/python311-template-launcher-base:latest AS l
 
 FROM python:3.11-bookworm AS wheel
 WORKDIR /source
-COPY pyproject.toml setup.py MANIFEST.in README.md LICENSE ./
+# The slim package: a worker needs no TensorFlow.
+COPY slim/pyproject.toml setup.py MANIFEST.in README.md LICENSE ./
 COPY app app
 COPY core core
 COPY pipelines pipelines
@@ -16,13 +17,15 @@ RUN pip wheel --no-cache-dir --no-deps --wheel-dir dist .
 
 FROM python:3.11-slim-bookworm
 ARG BEAM_VERSION
+# Add those that your sources need, such as dicom or video.
+ARG EXTRAS=dataflow,s3
 WORKDIR /tfshard
 COPY requirements.lock ./
 # Beam's boot program must be of the SDK's own version.
 RUN grep -qx "apache-beam==${BEAM_VERSION}" requirements.lock \
     || { echo "BEAM_VERSION is ${BEAM_VERSION}, and requirements.lock has another." >&2; exit 1; }
 COPY --from=wheel /source/dist dist
-RUN pip install --no-cache-dir --constraint requirements.lock "$(echo dist/*.whl)[dataflow,s3]" && pip check
+RUN pip install --no-cache-dir --constraint requirements.lock "$(echo dist/*.whl)[${EXTRAS}]" && pip check
 COPY deploy/dataflow/launch.py ./
 COPY --from=beam /opt/apache/beam /opt/apache/beam
 COPY --from=launcher /opt/google/dataflow/python_template_launcher /opt/google/dataflow/python_template_launcher
