@@ -11,18 +11,20 @@ from benchmarks.results import Figure, Table, markdown, publish
 
 BENCHMARKS = (
     *("images.small", "images.photos", "images.fundus", "images.step", "images.memory", "images_circles.accuracy"),
+    *("media.decoding", "media.memory", "media.downloading"),
     *("tables.clicks", "tables.text", "tables.jsonl", "tables.parquet", "tables.large", "tables_deflate.libraries"),
     *("preparing.fitting", "preparing.packing", "preparing.duplicates"),
     *("cores.serial", "cores.two_workers", "disk.peaks"),
-    *("reading.counting", "reading.random_access", "reading_load.loading"),
+    *("reading.counting", "reading.random_access", "reading.decoded", "reading_load.loading"),
     *("resharding.reshard", "resharding.nightly", "resharding.resume", "editing.clicks"),
     *("detection_coco.planning", "detection_preview.estimates", "python_sources.generator"),
     *("bounds.growing", "bounds.columns", "scale.memory"),
     *("cluster_scale.lone_steps", "cluster_workers.from_disk", "cluster_workers.from_buckets"),
-    *("cluster_write.write_dataset", "cluster_shares.on_flink", "stores_obstore.downloads"),
+    *("cluster_write.write_dataset", "cluster_shares.on_flink", "cluster_shares.submitting"),
+    *("stores_obstore.downloads",),
 )  # fmt: skip
 # Beam's Java servers listen on every interface, whichever host they are told.
-_OFFLINE = {"cluster_shares.on_flink"}
+_OFFLINE = {"cluster_shares.on_flink", "cluster_shares.submitting"}
 
 
 def once(name: str) -> list[Table]:

@@ -3,6 +3,7 @@
 The job's DoFns are the real ones, wrapped to note their CPU time and their worker.
 """
 
+import contextlib
 import os
 import sys
 import time
@@ -74,7 +75,7 @@ def shares(name: str, options: list[str]) -> list[Cell]:
     return [name, *(Figure(share, ".0%") for share in busier)]
 
 
-def submission(options: list[str], client: Any) -> Table:
+def _submission(options: list[str], client: Any) -> Table:
     """Of the largest folders. Each job is cancelled at once."""
     rows = []
     for make in (scale.flat, scale.classes, scale.paths, scale.coco):
@@ -89,16 +90,26 @@ def submission(options: list[str], client: Any) -> Table:
     return Table("submission", ("source", "seconds to submit"), rows)
 
 
-def on_flink() -> Iterator[Table]:
+@contextlib.contextmanager
+def _flink() -> Iterator[tuple[list[str], Any, Path]]:
+    """Its options, its client and a scratch folder."""
     need_only_loopback("test-flink")
     with (
         scratch() as folder,
         job_server.job_server(job_server.write_jar(folder), folder) as (endpoint, client),
         job_server.WorkerPool(folder) as pool,
     ):
-        options = job_server.options_for(endpoint, pool)
+        yield job_server.options_for(endpoint, pool), client, folder
+
+
+def on_flink() -> Iterator[Table]:
+    with _flink() as (options, _, folder):
         # For the workers, which start with each job.
         os.environ[timed_dofns.LOG] = str(folder / "seconds")
         os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path[1:]])
         yield Table("shares", ("source", "planning", "reading"), [shares(name, options) for name in SOURCES])
-        yield submission(options, client)
+
+
+def submitting() -> Iterator[Table]:
+    with _flink() as (options, client, _):
+        yield _submission(options, client)

@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 import tfshard
-from benchmarks.measure import CACHE, TFSHARD, run
+from benchmarks.measure import CACHE, DATA, TFSHARD, run, scratch
 from benchmarks.results import Cell, Table, ratio, whole
 from benchmarks.tables_inputs import GIGABYTE, click_log
 from tfshard.core.reading.verifying import read_block_index
@@ -99,3 +99,30 @@ def random_access() -> Iterator[Table]:
     ours = median_seconds(split.__getitem__, np.random.default_rng(0).integers(len(split), size=1000))
     row = [whole(ours * 1e6), whole(inflating * 1e6), ratio(ours / inflating)]
     yield Table("random access", ("`split[i]`, µs", "inflating one block, µs", "ratio"), [row])
+
+
+def _epoch_seconds(folder: Path, shuffled: bool) -> tuple[int, float]:
+    """From a new sequence, so that no block is at hand."""
+    records = tfshard.open(folder)["train"].decoded()
+    order = np.random.default_rng(0).permutation(len(records)) if shuffled else np.arange(len(records))
+    start = time.perf_counter()
+    for number in order.tolist():
+        records[number]
+    return len(records), time.perf_counter() - start
+
+
+def decoded() -> Iterator[Table]:
+    rows = []
+    with scratch() as folder:
+        pixels = np.random.default_rng(0).integers(0, 16, (20_000, 32, 32, 3), np.uint8)
+        flowers = [{"image": path.read_bytes()} for path in sorted((DATA / "photos").glob("*/*.jpg"))]
+        datasets = {
+            "click rows": clicks(),
+            "raw images of 32 pixels": tfshard.convert(pixels, folder / "raw").path,
+            "JPEGs of 64 pixels": tfshard.convert(flowers * 50, folder / "small", resize=64).path,
+            "photographs": tfshard.convert(flowers * 10, folder / "photos").path,
+        }
+        for name, path in datasets.items():
+            (count, ordered), (_, shuffled) = (_epoch_seconds(Path(path), each) for each in (False, True))
+            rows.append([name, whole(count / ordered), whole(count / shuffled), ratio(ordered / shuffled)])
+    yield Table("decoded", ("records", "in order, records/s", "shuffled", "ratio"), rows)
