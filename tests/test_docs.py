@@ -2,42 +2,48 @@
 
 import os
 import re
-import runpy
+import shlex
 import shutil
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
 
+from tfshard.cli.help import TOPICS
+from tools import reference, slim, typed_options
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(
     r"(?P<skip><!-- not run: .+? -->\n)?```(?P<language>\w*)(?P<title>[^\n]*)\n(?P<code>.*?)```\n", re.S
 )
+OUTPUT = re.compile(r"```text output\n(.*?)```\n", re.S)
+SHOWN = re.compile(r"<shown>\n(.*?)</shown>\n", re.S)
+# Progress, times, and whatever depends on a library's version.
+PROGRESS = re.compile(r"^(\d+%: |scanning the source).*\n", re.M)
+VARIES = re.compile(r'[\d.,]+ (m?s|[kM]?B|times)\b|(?<=v\d{6})-\w{8}|"(time|seconds)": [^,}]+|^\d+% of', re.M)
 
 
 def blocks_of(page):
-    """A block whose first line is `# NAME.toml` or `# NAME.py` is saved under that name instead of run."""
-    for block in BLOCK.finditer(page.read_text()):
-        saved = re.match(r"# ([\w.-]+\.(?:toml|py))\n", block["code"])
-        if saved and not block["skip"]:
-            yield saved[1], block["code"]
-        elif block["language"] in ("sh", "python") and not block["skip"]:
-            yield block["language"], block["code"]
+    """With whether the page shows its output. One that starts with `# NAME.toml` or `# NAME.py` is saved, not run."""
+    text = page.read_text()
+    for block in (each for each in BLOCK.finditer(text) if not each["skip"]):
+        if saved := re.match(r"# ([\w.-]+\.(?:toml|py))\n", block["code"]):
+            yield saved[1], block["code"], False
+        elif block["language"] in ("sh", "python"):
+            yield block["language"], block["code"], text.startswith("\n```text output\n", block.end())
 
 
 def program_of(page):
     """One process for the page, so that TensorFlow is imported once and later blocks see earlier names."""
     lines = ["import pathlib as _pathlib, subprocess as _subprocess"]
-    for kind, code in blocks_of(page):
+    for kind, code, shown in blocks_of(page):
         if kind == "sh":
-            lines.append(f"_subprocess.run(['bash', '-euo', 'pipefail', '-c', {code!r}], check=True)")
-        elif kind == "python":
-            lines.append(code)
-        else:
-            lines.append(f"_pathlib.Path({kind!r}).write_text({code!r})")
+            code = f"_subprocess.run(['bash', '-euo', 'pipefail', '-c', {code!r}], check=True, stderr=-2)"
+        elif kind != "python":
+            code = f"_pathlib.Path({kind!r}).write_text({code!r})"
+        lines += ["print('<shown>')", code, "print('</shown>')"] if shown else [code]
     return "\n".join(lines)
 
 
@@ -57,9 +63,30 @@ def test_every_block_of_a_page_runs(page, samples, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "XDG_CACHE_HOME": str(tmp_path / "cache")}
     done = subprocess.run(
-        [sys.executable, "page.py"], cwd=folder, env=environment, capture_output=True, text=True
+        [sys.executable, "-u", "page.py"], cwd=folder, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+
+    printed = [PROGRESS.sub("", each).replace(f"{folder}/", "") for each in SHOWN.findall(done.stdout)]
+    if os.environ.get("UPDATE_MANUAL"):
+        outputs = iter(printed)
+        page.write_text(OUTPUT.sub(lambda _: f"```text output\n{next(outputs)}```\n", page.read_text()))
+    shown = OUTPUT.findall(page.read_text())
+    assert [VARIES.sub("", each) for each in shown] == [VARIES.sub("", each) for each in printed], (
+        "run make manual"
+    )
+    if page.stem == "tutorial":
+        assert int(re.search(r"(\d+)% of the validation", done.stdout)[1]) >= 90
+
+
+@pytest.mark.parametrize(
+    "words", [words for topic in TOPICS.values() for words in topic.examples if "--download" not in words]
+)
+@pytest.mark.slow
+def test_every_example_of_the_help_runs(words, samples, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(samples)
+    done = cli("convert", *(tmp_path / word if word == "out" else word for word in shlex.split(words)))
+    assert done.code == 0 and "0 rejected" in done.out, done.err
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -84,14 +111,6 @@ def test_the_demo_runs(tmp_path):
     assert (tmp_path / "report.html").exists()
 
 
-def test_the_reference_is_what_the_parsers_declare():
-    reference = runpy.run_path(str(ROOT / "docs/reference.py"))["reference"]
-    assert (ROOT / "docs/reference.md").read_text() == reference(), "run make reference"
-
-
-def test_the_readme_names_every_dependency_but_tfx_bsl():
-    required = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    listed = re.search(r"pip install (tensorflow==.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
-    assert set(re.findall(r"[a-z][\w-]+", listed)) == {re.match(r"[\w-]+", each)[0] for each in required} - {
-        "tfx-bsl"
-    }
+@pytest.mark.parametrize("generator", [reference, slim, typed_options], ids=lambda each: each.TARGET.name)
+def test_a_generated_file_is_up_to_date(generator):
+    assert generator.TARGET.read_text() == generator.text(), "run make generated"
