@@ -21,6 +21,7 @@ from apache_beam.options.pipeline_options import (
 from tfshard.core import storage
 from tfshard.core.base import package
 from tfshard.core.base.errors import UsageError
+from tfshard.core.base.extras import way_to_install
 from tfshard.pipelines.remote_job import State
 from tfshard.pipelines.worker_package import write_package
 
@@ -46,7 +47,7 @@ def check_options(values: Mapping[str, Any], paths: Sequence[str]) -> None:
     if local := [path for path in paths if storage.is_local(path)]:
         problems.append(f"Its workers cannot see this machine's {', '.join(local)}: use gs:// paths.")
     if not _is_installed("google.cloud.storage"):
-        problems.append("Install its client: in tfshard's checkout, run pip install '.[dataflow]'.")
+        problems.append(f"Its client is not installed. {way_to_install('dataflow')}")
     if problems:
         raise UsageError("\n".join(["the job cannot go to Dataflow yet.", *problems]))
 

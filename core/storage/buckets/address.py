@@ -4,6 +4,7 @@ import os
 import threading
 
 from tfshard.core.base.errors import UsageError
+from tfshard.core.base.extras import way_to_install
 from tfshard.core.storage.buckets.bucket import Bucket
 
 _EXTRAS = {"gs": "gcs", "s3": "s3"}
@@ -71,7 +72,7 @@ def _connect(scheme: str, name: str) -> Bucket:
     except ModuleNotFoundError as error:
         raise UsageError(
             f"{scheme}://{name} needs the module {error.name}, which is not installed. "
-            f"In tfshard's checkout, run: pip install '.[{_EXTRAS[scheme]}]'"
+            + way_to_install(_EXTRAS[scheme])
         ) from None
 
 
