@@ -181,9 +181,7 @@ class Dataset(Mapping[str, Split]):
         from tfshard.loading.options import size_pair
 
         manifest = self.collection.manifest
-        field = next(
-            (f for f in fields_of(self.features) if f.role == "image" or f.feature.medium == "audio"), None
-        )
+        field = next((field for field in fields_of(self.features) if field.is_model_input), None)
         if field is None and self.collection.is_dataset and hasattr(image, "keys"):
             if image_size is not None or decoder is not None:
                 raise UsageError("image_size and decoder are for images, and this is a row. Leave them out.")

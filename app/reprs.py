@@ -52,12 +52,11 @@ def _lines(dataset: "Dataset", splits: Mapping[str, "Split"]) -> list[str]:
     # Counting other people's files means reading all of them.
     cheap = collection.manifest or sum(file.size for file in collection.files) <= SAMPLE_BYTES
     sizes = [
-        f"{name} ({counted(len(split), 'record') if cheap else counted(len(split.files), 'file') + ', not counted'})"
-        for name, split in splits.items()
+        counted(len(split), "record") if cheap else f"{counted(len(split.files), 'file')}, not counted"
+        for split in splits.values()
     ]
-    lines = [
-        f"splits    {_some(sizes)}" if len(sizes) > 1 else f"size      {sizes[0].partition(' (')[2][:-1]}"
-    ]
+    named = [f"{name} ({size})" for name, size in zip(splits, sizes, strict=True)]
+    lines = [f"splits    {_some(named)}" if len(sizes) > 1 else f"size      {sizes[0]}"]
     if classes := described.classes or described.mask_classes:
         lines.append(
             f"classes   {len(classes):,}{' or more' * described.classes_sampled}: {_some(classes.names)}"

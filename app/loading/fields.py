@@ -43,6 +43,11 @@ class Field:
         return self.role in ("image", "mask", "object masks")
 
     @property
+    def is_model_input(self) -> bool:
+        """It is an image, a clip, a volume or a sound: what a model gets unless columns are named."""
+        return self.role == "image" or self.feature.medium == "audio"
+
+    @property
     def is_stack(self) -> bool:
         """It is a clip or a volume, whose first axis runs over pictures."""
         return self.is_picture and self.feature.medium is not None

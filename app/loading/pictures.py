@@ -147,9 +147,9 @@ def _frames(field: Field, encoded: tf.Tensor) -> tf.Tensor:
     dims = [*field.sides, field.channels]
     if not field.feature.optional:
         return tf.ensure_shape(read(), [encoded.shape[0], *dims])
-    sound = tf.boolean_mask(encoded, tf.not_equal(encoded, b""))
+    there = tf.reduce_any(tf.not_equal(encoded, b""))
     none = tf.zeros([encoded.shape[0] or 0, *(size or 1 for size in dims)], field.dtype)
-    return tf.ensure_shape(tf.cond(tf.size(sound) > 0, read, lambda: none), [encoded.shape[0], *dims])
+    return tf.ensure_shape(tf.cond(there, read, lambda: none), [encoded.shape[0], *dims])
 
 
 def _sound(field: Field, data: tf.Tensor) -> tf.Tensor:

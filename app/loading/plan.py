@@ -129,9 +129,7 @@ def _supervised(plan: Plan, columns: tuple[str, ...] | None, options: LoadOption
     others = [field for field in plan.fields.values() if field.key not in (plan.label, plan.id_key)]
     if columns is None:
         shapes = {size for field in others for size in field.sizes}
-        chosen = [f for f in others if f.role == "image" or f.feature.medium == "audio"] or [
-            f for f in others if f.name not in shapes
-        ]
+        chosen = [f for f in others if f.is_model_input] or [f for f in others if f.name not in shapes]
         if text := [field.key for field in chosen if field.is_text]:
             _log.warning(
                 "tfshard: supervised=True leaves out the text columns %s. To keep one, name it in columns=.",

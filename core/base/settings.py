@@ -9,7 +9,7 @@ import types
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from tfshard.core.base.errors import UsageError
 
@@ -107,6 +107,11 @@ class Settings:
             for value in [getattr(self, setting.name)]
             if setting.option.recorded and (defaults or value != setting.default)
         }
+
+    @classmethod
+    def from_recorded(cls, recipe: Mapping[str, Any]) -> Self:
+        """From a manifest's recipe, which also has the values of other groups."""
+        return cls(**{s.name: recipe[s.name] for s in settings_of(cls) if s.name in recipe})
 
     def given(self) -> list[str]:
         """The flags whose values are not the default, to name in a message."""

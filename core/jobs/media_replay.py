@@ -9,7 +9,6 @@ import numpy as np
 from tfshard.core import storage
 from tfshard.core.base.errors import DataError, Rejected, UsageError
 from tfshard.core.base.features import Feature
-from tfshard.core.base.settings import settings_of
 from tfshard.core.index.listing import is_hidden
 from tfshard.core.jobs.conversion import records_of, storable
 from tfshard.core.media.image.options import PictureOptions
@@ -37,23 +36,21 @@ def replay_media(
 ) -> Any:
     """What `feature` would hold for a path or bytes, decoded; with a first axis of records if the recipe cuts files."""
     chain = steps_to_replay(recipe, steps)
-    groups: Any = (PictureOptions, VolumeOptions, AudioOptions, VideoOptions)
-    options = [
-        group(**{s.name: recipe[s.name] for s in settings_of(group) if s.name in recipe}) for group in groups
-    ]
+    pictures, volumes = PictureOptions.from_recorded(recipe), VolumeOptions.from_recorded(recipe)
+    audio, video = AudioOptions.from_recorded(recipe), VideoOptions.from_recorded(recipe)
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the file"
     try:
         files, is_folder = _files(source)
-        first = first_steps(chain, options[0])
+        first = first_steps(chain, pictures)
         kind = _kind(recipe, feature, is_folder)
         settings = MediaSettings(
-            kind, options[0], options[1], options[2], options[3], first, stores=len(first) == len(chain)
+            kind, pictures, volumes, audio, video, first, stores=len(first) == len(chain)
         )
         made = MediaCall(settings)(MediaInput({IMAGE: files}, [], {}))
         if isinstance(made, Exception):
             raise made
         (batch,) = batches([(made, "", None)], Footprint())
-        for step in (*prepared(chain, options[0]), StoreMedia(options[0]), StorePictures(options[0])):
+        for step in (*prepared(chain, pictures), StoreMedia(pictures), StorePictures(pictures)):
             batch = step.apply(batch)
         batch = storable(batch)
         for reject in batch.rejects:

@@ -37,15 +37,8 @@ def read_series(
     for file in files:
         stored.append(file.stored(options.max_pixels, most_voxels))
         watchdog.progress()
-    if (
-        len(
-            {
-                (each.shape[1:], file.is_grey, file.is_inverted)
-                for each, file in zip(stored, files, strict=True)
-            }
-        )
-        > 1
-    ):
+    forms = {(own.shape[1:], file.is_grey, file.is_inverted) for own, file in zip(stored, files, strict=True)}
+    if len(forms) > 1:
         raise Rejected(NOT_A_VOLUME, "its slices differ in size or in colour; leave out --series")
     slices = [_Slice(at, frame) for at, each in enumerate(stored) for frame in range(len(each))]
     slices, step, repairs = _ordered(files, slices)
@@ -65,9 +58,9 @@ def read_series(
     )
     shading: Shading = own or Window.spanning(float(volume.values.min()), float(volume.values.max()))
     volume = volume.windowed(shading, options.bit_depth)
-    return replace(volume, values=~volume.values) if files[0].is_inverted else volume, repairs + (
-        STRETCHED,
-    ) * (not own)
+    if files[0].is_inverted:
+        volume = replace(volume, values=~volume.values)
+    return volume, repairs if own else (*repairs, STRETCHED)
 
 
 def _ordered(files: Sequence[Dicom], slices: list[_Slice]) -> tuple[list[_Slice], float, tuple[str, ...]]:

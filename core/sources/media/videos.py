@@ -15,6 +15,7 @@ from tfshard.core.base.units import size_text
 from tfshard.core.media.image.canvas import ArrayCanvas
 from tfshard.core.media.image.picture import Picture, open_picture
 from tfshard.core.media.video.clips import FRAMES_DIFFER, StoredFrame, clip_features
+from tfshard.core.media.video.decoding import Video
 from tfshard.core.media.video.sampling import Timeline, check_count, chosen_frames
 from tfshard.core.records.batch import Record
 from tfshard.core.sources.media.inputs import Given, content_of, opened
@@ -33,8 +34,6 @@ _Reader = Callable[[NDArray[np.intp]], Iterator[Picture]]
 
 
 def video_records(key: str, files: list[Given], masks: list[Given], making: Making) -> Iterator[Record]:
-    from tfshard.core.media.video.decoding import Video
-
     settings, options = making.settings, making.settings.pictures
     check = functools.partial(check_count, options=settings.video)
     with (

@@ -86,7 +86,7 @@ def _tables(cursor: sqlite3.Cursor, names: list[str]) -> Iterator[tuple[pa.Table
 def _connection(file: File) -> Iterator[sqlite3.Connection]:
     with contextlib.ExitStack() as stack:
         path = file.path
-        if type(file) is not File or not storage.is_local(path) or storage.compression_in(file):
+        if not storage.is_on_disk(file) or storage.compression_in(file):
             copy = stack.enter_context(tempfile.NamedTemporaryFile())
             shutil.copyfileobj(stack.enter_context(storage.open_seekable(file)), copy)
             copy.flush()

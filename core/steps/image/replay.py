@@ -9,7 +9,6 @@ import numpy as np
 
 from tfshard.core import storage
 from tfshard.core.base.errors import DataError, Rejected, UsageError
-from tfshard.core.base.settings import settings_of
 from tfshard.core.base.units import counted
 from tfshard.core.media import decoders
 from tfshard.core.media.image import jpeg
@@ -47,9 +46,7 @@ def preprocess(
         steps: The recorded steps with their code. None stands for one of the user's that is to be left out.
         decoder: The recorded decoder with its code. It reads a path or bytes; an array is what it has made.
     """
-    options = PictureOptions(
-        **{s.name: recipe[s.name] for s in settings_of(PictureOptions) if s.name in recipe}
-    )
+    options = PictureOptions.from_recorded(recipe)
     chain = list(prepared(steps_to_replay(recipe, steps), options))
     reading = Decoding.of(chain, options), _decoder(recipe, decoder, image)
     try:
