@@ -15,18 +15,23 @@ def library() -> Any:
     return imported("av", "video", "reading video and compressed sound")
 
 
-def open_container(stream: IO[bytes], kind: str) -> Any:
-    """`kind` is what the file was expected to be."""
+def open_container(stream: IO[bytes], kind: str, *, trust_index: bool = False) -> Any:
+    """`kind` is what the file was expected to be.
+
+    To describe a stream, FFmpeg decodes its start. `trust_index` spares an MP4 that, as its index tells enough.
+    """
     av = library()
     stream.seek(0)
     head = stream.read(12)
     stream.seek(0)
+    is_mp4 = head[4:8] == b"ftyp"
+    allowed = {"format_whitelist": _CONTAINERS}
+    if trust_index and is_mp4:
+        allowed["codec_whitelist"] = "none"
     try:
-        return av.open(
-            stream, "r", container_options={"format_whitelist": _CONTAINERS}, metadata_errors="replace"
-        )
+        return av.open(stream, "r", container_options=allowed, metadata_errors="replace")
     except (av.FFmpegError, OSError) as error:
-        if head[4:8] == b"ftyp":
+        if is_mp4:
             raise Rejected(f"damaged or truncated {kind}", "its index is missing or broken") from None
         if head.startswith((b"RIFF", b"\x1aE\xdf\xa3", b"OggS", b"fLaC", b"ID3")):
             raise Rejected(f"damaged or truncated {kind}", error.strerror or "") from None

@@ -35,7 +35,7 @@ class Video:
         self, stream: IO[bytes], most_pixels: int, check: Callable[[Timeline], Any], counting: bool
     ) -> None:
         """`check` may reject the video by its packets, before any frame is decoded."""
-        self._stream, self._most_pixels = stream, most_pixels
+        self._stream, self._most_pixels, self._counting = stream, most_pixels, counting
         self._colours = ffmpeg.library().video.reformatter.VideoReformatter()
         self._kept_packets: list[Any] | None = []
         self._kept_frames: list[Any] | None = None
@@ -65,7 +65,7 @@ class Video:
             yield _turn_of(frame).upright(pixels)
 
     def _opened(self) -> tuple[Any, Any]:
-        container = ffmpeg.open_container(self._stream, "video")
+        container = ffmpeg.open_container(self._stream, "video", trust_index=not self._counting)
         track = container.streams.best("video")
         if track is None or track.disposition & type(track.disposition).attached_pic:
             raise Rejected("no video", "the file has no moving picture")
