@@ -96,11 +96,11 @@ def hour_of_video() -> Path:
 
 
 def large_raster(side: int) -> Path:
-    """Four bands of 16 bits, in compressed tiles."""
+    """Four bands of 16 bits, in compressed tiles, each of them the same piece of an aerial photograph."""
     import tifffile
 
     def make(folder: Path) -> None:
-        tile = tifffile.imread(DATA / "rasters/RGBA.uint16.tif")[:256, :256]
+        tile = tifffile.imread(DATA / "rasters/trees/OSBS_029.tif")[:256, :256, [0, 1, 2, 1]] * np.uint16(16)
 
         def tiles() -> Iterator[Any]:
             yield from (tile for _ in range((side // 256) ** 2))

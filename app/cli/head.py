@@ -179,13 +179,12 @@ class _Saver:
 def _as_png(pixels: Any) -> bytes | None:
     from PIL import Image
 
+    from tfshard.core.media.image.colour import as_levels
+
     if not pixels.size:
         return None
-    if pixels.shape[2] > 4 or (pixels.shape[2] in (2, 4) and pixels.dtype != np.uint8):
-        pixels = pixels[..., : 3 if pixels.shape[2] > 2 else 1]
-    if pixels.dtype != np.uint8:
-        pixels = np.nan_to_num(pixels.astype(np.float64))
-        pixels = ((pixels - pixels.min()) / (np.ptp(pixels) or 1) * 255).round().astype(np.uint8)
+    if pixels.shape[2] > 4 or pixels.dtype != np.uint8:
+        pixels = as_levels(pixels)
     data = io.BytesIO()
     Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(data, "PNG")
     return data.getvalue()

@@ -52,6 +52,8 @@ def record_figure(record: Record, name: str, viewer: Viewer, label: str | None, 
     stem = stem_of(name)
     facts = [fact, stem * (len(picture_features(viewer.features)) > 1)]
     title = ", ".join(map(viewer.class_name, listed(record.get(label or ""))[:_LISTED_VALUES]))
+    if label and label in viewer.features and viewer.features[label].content in ("image", "mask", "array"):
+        title = ""
     if viewer.features[name].medium:
         shown, more_facts = shown_medium(record, name, viewer.features)
         caption = _caption(record, "image", title, facts + more_facts, _first_text(record, "transcript"))
@@ -59,7 +61,7 @@ def record_figure(record: Record, name: str, viewer: Viewer, label: str | None, 
     scene = viewer.scene(record, name)
     if not isinstance(scene, str):
         facts.append("{} \N{MULTIPLICATION SIGN} {}".format(*scene.size))
-        facts += tile_facts(record)
+        facts += place_facts(record)
         if viewer.mask_classes and scene.regions is not None and not title:
             values = (np.unique(scene.regions) - 1).tolist()
             title = ", ".join(
@@ -71,8 +73,6 @@ def record_figure(record: Record, name: str, viewer: Viewer, label: str | None, 
             facts.append(counted(len(scene.marks), "object"))
             if stray := sum(not all(-0.01 <= side <= 1.01 for side in mark.box) for mark in scene.marks):
                 facts.append(f"{stray:,} not within 0 to 1")
-    if label and label in viewer.features and viewer.features[label].content in ("image", "mask", "array"):
-        title = ""
     return figure(scene, *_caption(record, stem, title, facts))
 
 
@@ -90,9 +90,11 @@ def _first_text(record: Record, name: str) -> str:
     return "".join(map(text_of, listed(record.get(name))[:1]))
 
 
-def tile_facts(record: Record) -> list[str]:
+def place_facts(record: Record) -> list[str]:
+    """Which part of its file a picture is."""
+    facts = [f"{part} {at}" for part in ("frame", "slice") if (at := record.get(f"image/{part}")) is not None]
     left, top = record.get("image/tile/x"), record.get("image/tile/y")
-    return [] if left is None else [f"tile at {left}, {top}"]
+    return facts if left is None else [*facts, f"tile at {left}, {top}"]
 
 
 def rows_table(records: Sequence[Record], splits: Sequence[str] = ()) -> Content:

@@ -19,7 +19,7 @@ from tfshard.core.steps.image.tile import Tile
 from tfshard.core.steps.registry import STEPS
 from tfshard.core.steps.step import Step
 from tfshard.report.drawing import drawing_switch, figure
-from tfshard.report.gallery import record_figure, rows_table, tile_facts
+from tfshard.report.gallery import place_facts, record_figure, rows_table
 from tfshard.report.markup import Content, Html, tag
 from tfshard.report.sample import spread
 from tfshard.report.scene import scene_of_picture
@@ -130,7 +130,7 @@ def _figure(record: Record, picture: Picture, cropped: Picture | None, tile: Til
         scene.add_circle(*(cropped.findings[f"circle/{part}"] for part in ("x", "y", "radius")))
     elif cropped:
         facts.append("no circle found")
-    facts += tile_facts(record)
+    facts += place_facts(record)
     name = str(record.get("image/filename", "")).rpartition("/")[2]
     return figure(scene, tag("span", name), tag("small", " · ".join(facts)))
 

@@ -15,7 +15,7 @@ from tfshard.core.base.errors import Rejected, rejecting
 from tfshard.core.media.image import png
 from tfshard.core.media.image.colour import composed, with_depth
 from tfshard.core.media.image.geometry import TURNS, Pixels, Size
-from tfshard.core.media.image.header import DAMAGED, ORIENTATION_TAG, Header, exif_orientation
+from tfshard.core.media.image.header import ALPHA_BAND, DAMAGED, ORIENTATION_TAG, Header, exif_orientation
 from tfshard.core.media.image.opencv import opencv
 from tfshard.core.media.image.options import PictureOptions
 
@@ -39,7 +39,7 @@ def read_header(data: bytes) -> Header:
         else:
             orientation = exif_orientation(image.info.get("exif", b""))
         repairs = (
-            (png.TRANSPARENT,) * image.has_transparency_data
+            (ALPHA_BAND if name == "tiff" else png.TRANSPARENT,) * image.has_transparency_data
             + (png.FIRST_FRAME,) * getattr(image, "is_animated", False)
             + ("CMYK converted to RGB",) * (image.mode == "CMYK")
         )
@@ -173,7 +173,7 @@ def _deep_colour(data: bytes, header: Header) -> Pixels:
     cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGBA if alpha else cv2.COLOR_BGR2RGB, dst=pixels)
     if header.channels == 1:
         return pixels[..., ::3]
-    return pixels if png.TRANSPARENT in header.repairs else pixels[..., :3]
+    return pixels if {png.TRANSPARENT, ALPHA_BAND} & set(header.repairs) else pixels[..., :3]
 
 
 def _what_else(data: bytes) -> str:

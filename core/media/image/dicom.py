@@ -100,6 +100,8 @@ class Dicom:
             if "Rows" in self.tags or "Image" in kind or not kind:
                 raise Rejected(DAMAGED, "it ends before its pixels, or among them")
             raise Rejected("DICOM with no image", f"its class is {kind}")
+        if lacking := [name for name in ("Rows", "Columns", "SamplesPerPixel") if self.value(name) is None]:
+            raise Rejected(DAMAGED, f"it has pixels, but no {lacking[0]}")
         with rejecting(DAMAGED):
             size = Size(int(self.tags.Columns), int(self.tags.Rows))
             check_size(size, most_pixels)

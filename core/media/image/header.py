@@ -8,6 +8,7 @@ from tfshard.core.base.errors import Rejected
 from tfshard.core.media.image.geometry import TURNS, Size
 
 ORIENTATION_TAG = 0x0112
+ALPHA_BAND = "last TIFF band taken for transparency (--bands all keeps it)"
 DAMAGED = "damaged or truncated image"
 
 

@@ -18,6 +18,7 @@ from tfshard.core.media.volume.volume import Volume
 DAMAGED = "damaged or truncated NIfTI"
 _MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
 _LARGEST_HEADER = 540
+_CIFTI_INTENTS = range(3000, 3100)
 
 
 def read_volume(
@@ -75,6 +76,10 @@ class _File:
             self._stream.seek(0)
             self._image = kind.from_file_map(kind.make_file_map({"image": self._stream}), mmap=False)
             header, self._shape = self._image.header, (*self._image.shape, 1, 1)[:3]
+            if int(header["intent_code"]) in _CIFTI_INTENTS:
+                raise Rejected(
+                    "unsupported kind of volume", "it is a CIFTI matrix, which has no grid of voxels"
+                )
             if (count := math.prod(self._image.shape)) > most_voxels:
                 raise too_many_voxels(count, most_voxels)
             self.is_placed = bool(header["sform_code"] or header["qform_code"])

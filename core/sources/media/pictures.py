@@ -13,6 +13,7 @@ from tfshard.core.media.image.colour import composed, with_depth
 from tfshard.core.media.image.dicom import Dicom
 from tfshard.core.media.image.dicom_tags import tag_features
 from tfshard.core.media.image.geometry import Box, Pixels, Size
+from tfshard.core.media.image.header import ALPHA_BAND
 from tfshard.core.media.image.masks import read_mask
 from tfshard.core.media.image.picture import Picture, natural_format, open_picture
 from tfshard.core.media.kinds import SIGNATURE_BYTES, TIFF_SIGNATURES, is_dicom
@@ -103,7 +104,7 @@ def _tiles(
     fewer = bool(options.channels and header.channels - transparent > 3 and not options.bands)
     repairs = {
         "TIFF re-encoded for TensorFlow": True,
-        png.TRANSPARENT: transparent,
+        ALPHA_BAND: transparent,
         bands.LEFT_OUT: fewer,
         f"{header.bits} bits scaled to {options.bit_depth}": not header.exact
         and header.bits != options.bit_depth,

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import tfshard
@@ -46,6 +47,13 @@ def test_it_saves_encoded_and_raw_pictures_inside_the_folder(cli, tmp_path):
     assert [np.asarray(Image.open(file)).tolist() for file in (tmp_path / "out").iterdir()] == [
         pixels.tolist()
     ] * 2
+
+
+def test_a_rasters_mark_for_no_data_does_not_wash_out_its_picture(cli, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.array([[-3.4e38, 0], [100, 500]], np.float32))
+    assert cli("convert", tmp_path / "a.tif", tmp_path / "a").code == 0
+    assert cli("head", tmp_path / "a", "--images", tmp_path / "out").code == 0
+    assert np.asarray(Image.open(next((tmp_path / "out").iterdir()))).tolist() == [[0, 0], [51, 255]]
 
 
 def test_damage_matters_only_once_it_is_reached(cli, tmp_path):

@@ -129,6 +129,20 @@ def test_pages_show_strips_and_sound_that_plays(folder, cli, tmp_path, monkeypat
         assert sorted(len(each.findall(".//div[@class='scene']")) for each in figures) == [2, 4]
 
 
+def test_a_caption_numbers_a_slice_and_never_spells_out_a_mask(folder, cli, tmp_path):
+    def captions(dataset):
+        page = tmp_path / f"{dataset.name}.html"
+        assert cli("report", dataset, "-o", page).code == 0
+        parser = pages._Parser()
+        parser.feed(page.read_text())
+        return parser.tree.close().findall(".//figcaption")
+
+    assert [each.find("b") for each in captions(folder / "volume")] == [None, None]
+    tfshard.convert(folder / "in/volume", tmp_path / "slices", slices="axial")
+    places = sorted(each.find("small").text.split(" · ")[-1] for each in captions(tmp_path / "slices"))
+    assert places == [f"slice {at}" for at in (0, 0, 1, 1, 2, 3)]
+
+
 @pytest.mark.parametrize("name", ["audio", "video", "volume"])
 def test_they_stay_what_they_are_through_a_reshard_with_a_filter(folder, tmp_path, name):
     before = tfshard.open(folder / name)

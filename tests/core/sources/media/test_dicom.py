@@ -13,6 +13,8 @@ from tests.golden.sources import write
 from tests.media import dicom, dicom_slice, made, reason, volume_in
 from tests.pictures import decoded, encoded, run, save
 from tests.readback import payloads_of
+from tfshard.core.base.errors import Rejected
+from tfshard.core.media.image.dicom import Dicom
 
 SHIPPED = Path(pydicom.__file__).parent / "data/test_files"
 RAMP = np.arange(0, 2400, 100, dtype=np.int16).reshape(4, 6)
@@ -128,6 +130,12 @@ def test_without_a_window_the_values_are_stretched_less_the_padding():
 )
 def test_a_bad_file_has_its_true_reason(data, why):
     assert reason("dicom", data) == why
+
+
+def test_a_missing_size_is_named():
+    with pytest.raises(Rejected) as raised:
+        Dicom(io.BytesIO(shipped("nested_priv_SQ"))).count(100)
+    assert raised.value.detail == "it has pixels, but no Rows"
 
 
 def test_limits_are_checked_by_the_header():

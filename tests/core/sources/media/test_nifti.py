@@ -76,6 +76,7 @@ def test_a_bad_file_has_its_true_reason():
     )
     assert reason("nifti", sound[:-8] + bytes(8)) == "damaged or truncated NIfTI"
     assert reason("nifti", b"text") == "not NIfTI"
+    assert reason("nifti", (SHIPPED / "row_major.dconn.nii").read_bytes()) == "unsupported kind of volume"
     assert reason("nifti", sound[:-20], max_voxels=119) in ("too many voxels", "damaged or truncated NIfTI")
     assert reason("nifti", nifti(VALUES, packed=False)[:352], max_voxels=119) == "too many voxels"
     assert reason("nifti", sound, [nifti(MASK[1:])]) == "mask and volume differ in size"

@@ -49,6 +49,7 @@ def test_decimals_are_kept_also_between_0_and_1_unless_an_image_format_is_asked_
 def test_bands_are_chosen_in_order_and_may_be_alpha():
     values = noise(0, 8, 8, 4)
     data = tiff(values, photometric="rgb", extrasamples=["unassalpha"])
+    assert "last TIFF band taken for transparency (--bands all keeps it)" in made(None, data).repairs
     assert np.array_equal(raw_of(made(None, data, bands="all")), values)
     assert np.array_equal(raw_of(made(None, data, bands=[4, 1])), values[..., [3, 0]])
     assert np.array_equal(
