@@ -118,8 +118,9 @@ def video(frames, container="mp4", codec="libx264", rate=10, times=None, turn=No
         track = file.add_stream(
             codec, rate, {name.replace("_", "-"): value for name, value in options.items()}
         )
-        track.height, track.width = first.shape[:2]
-        track.pix_fmt, track.codec_context.time_base, track.codec_context.thread_count = "yuv420p", unit, 1
+        encoder = track.codec_context
+        encoder.height, encoder.width = first.shape[:2]
+        encoder.pix_fmt, encoder.time_base, encoder.thread_count = "yuv420p", unit, 1
         if turn:
             track.set_display_rotation(*turn)
         for at, pixels in enumerate([first, *frames]):

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs tfshard-slim as a user would, on the newest Python and with the newest dependencies, and tests it with
-# PyTorch and Grain. With the argument `all`, it then adds TensorFlow and runs the quick tests there.
+# PyTorch and Grain. It then adds TensorFlow and the extras, and tests the decoders, whose libraries are newer there
+# than on Python 3.11. With the argument `all`, it runs all the quick tests instead.
 # PyTorch comes from conda-forge, because PyPI's build for Linux brings gigabytes of CUDA.
 set -eu
 cd "$(dirname "$0")/.."
@@ -12,7 +13,10 @@ micromamba create --yes --quiet --prefix "$home" --channel conda-forge python=3.
 install ./slim grain pytest
 "$home/bin/python" -m pytest --quiet tests/slim
 
+install --all-extras --requirement pyproject.toml
 if [ "${1:-}" = all ]; then
-  install --all-extras --requirement pyproject.toml
-  "$home/bin/python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --quiet -m "not slow"
+  set -- --numprocesses auto --maxprocesses 4 --dist loadfile
+else
+  set -- tests/core/sources/media
 fi
+"$home/bin/python" -m pytest --quiet -m "not slow and not exhaustive" "$@"

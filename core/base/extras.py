@@ -32,8 +32,11 @@ def require(modules: Iterable[str], extra: str, purpose: str) -> None:
 def way_to_install(extra: str) -> str:
     from tfshard.core.base import package  # slow to import
 
-    folder = "./slim" if package.distribution().name == package.SLIM else "."
-    return f"In tfshard's checkout, run: pip install '{folder}[{extra}]'"
+    command = f"pip install '.[{extra}]'"
+    if package.distribution().name == package.SLIM:
+        # The constraint keeps the user's own TensorFlow working.
+        command = f"pip list --format=freeze | pip install --constraint /dev/stdin './slim[{extra}]'"
+    return f"In tfshard's checkout, run: {command}"
 
 
 def require_tensorflow(purpose: str) -> None:

@@ -28,8 +28,10 @@ def open_container(stream: IO[bytes], kind: str, *, trust_index: bool = False) -
     allowed = {"format_whitelist": _CONTAINERS}
     if trust_index and is_mp4:
         allowed["codec_whitelist"] = "none"
+    # Before PyAV 19, a title that is not UTF-8 would stop the file from opening.
+    lenient = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
     try:
-        return av.open(stream, "r", container_options=allowed, metadata_errors="replace")
+        return av.open(stream, "r", container_options=allowed, **lenient)
     except (av.FFmpegError, OSError) as error:
         if is_mp4:
             raise Rejected(f"damaged or truncated {kind}", "its index is missing or broken") from None

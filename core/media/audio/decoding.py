@@ -97,15 +97,15 @@ def _through_soundfile(file: Any) -> Sound:
 def _through_ffmpeg(container: Any, stream: IO[bytes]) -> Sound:
     if (track := container.streams.best("audio")) is None:
         raise Rejected("no audio", "the file has no sound track")
-    if not (track.codec_context and track.rate and track.channels):
+    if not ((decoder := track.codec_context) and decoder.rate and decoder.channels):
         raise Rejected("no library for its compression", "FFmpeg cannot decode its sound track")
-    rate, channels = track.rate, track.channels
+    rate, channels = decoder.rate, decoder.channels
     seconds = float(track.duration * track.time_base) if track.duration else (container.duration or 0) / 1e6
     # Other formats may have their length guessed from the bit rate.
     stated = seconds if "mp4" in container.format.name else None
     if container.format.name == "mp3":
         _check_mp3_size(stream)
-    track.codec_context.options = {"err_detect": "explode"}
+    decoder.options = {"err_detect": "explode"}
 
     def blocks() -> Iterator[Samples]:
         floats, count = ffmpeg.library().AudioResampler("flt", frame_size=_BLOCK), 0

@@ -69,13 +69,13 @@ class Video:
         track = container.streams.best("video")
         if track is None or track.disposition & type(track.disposition).attached_pic:
             raise Rejected("no video", "the file has no moving picture")
-        if track.codec_context is None:
+        if (decoder := track.codec_context) is None:
             raise Rejected("no library for its compression", "FFmpeg cannot decode its picture")
-        if track.width:
-            check_size(Size(track.width, track.height), self._most_pixels)
+        if decoder.width:
+            check_size(Size(decoder.width, decoder.height), self._most_pixels)
         # Workers are the parallelism. Without `explode`, damage is painted over.
-        track.codec_context.thread_count = 1
-        track.codec_context.options = {"err_detect": "explode"}
+        decoder.thread_count = 1
+        decoder.options = {"err_detect": "explode"}
         return container, track
 
     def _list_packets(self) -> tuple[NDArray[np.int64], NDArray[np.bool_], NDArray[np.bool_], int]:

@@ -148,7 +148,7 @@ def test_what_cannot_be_done_is_refused_before_any_work(tmp_path, name, options,
 def test_a_missing_library_is_named_with_its_extra(tmp_path, monkeypatch, name, extra):
     save(tmp_path, {name: b"unread"})
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(tfshard.UsageError, match=rf"pip install '\.\[{extra}\]'"):
+    with pytest.raises(tfshard.UsageError, match=rf"pip install .*'\.(/slim)?\[{extra}\]'"):
         run(tmp_path)
 
 

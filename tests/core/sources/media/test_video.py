@@ -66,6 +66,12 @@ def test_real_videos_have_the_frames_that_opencv_reads(shared_data, name, count)
     assert difference(frames_of(record), theirs[record["video/indices"]]) < 3
 
 
+def test_metadata_need_not_be_utf_8():
+    data = video(FRAMES[:2])
+    assert b"VideoHandler" in data
+    assert made("video", data.replace(b"VideoHandler", b"Vid\xe9oHandler")).only["video/length"] == 2
+
+
 def test_a_rate_that_varies_is_sampled_by_time():
     times = [0, 100, 200, 300, 1300, 2300, 2350, 2400]
     record = made("video", video(FRAMES[:8], times=times, bf="0"), fps=2).only

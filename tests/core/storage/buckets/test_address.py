@@ -35,7 +35,7 @@ def test_a_missing_extra_is_named(monkeypatch, url, module, ours, extra):
     monkeypatch.delenv("STORAGE_EMULATOR_HOST")
     monkeypatch.setitem(sys.modules, module, None)
     monkeypatch.delitem(sys.modules, f"tfshard.core.storage.buckets.{ours}", raising=False)
-    with pytest.raises(UsageError, match=rf"pip install '.\[{extra}\]'"):
+    with pytest.raises(UsageError, match=rf"pip install .*'\.(/slim)?\[{extra}\]'"):
         storage.stat(url)
 
 
