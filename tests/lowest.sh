@@ -12,7 +12,8 @@ import re, tomllib
 project = tomllib.load(open("pyproject.toml", "rb"))["project"]
 extras = project["optional-dependencies"]
 locked = open("requirements.lock").read()
-for line in (*project["dependencies"], *extras["gcs"], *extras["s3"]):
+chosen = ("gcs", "s3", "rasters", "dicom", "nifti", "heic", "audio", "video", "download")
+for line in (*project["dependencies"], *(line for extra in chosen for line in extras[extra])):
     name, version = re.match(r"([\w-]+)(?:>=([\d.]+))?", line).groups()
     if name == "tfx-bsl":
         assert f"tfx-bsl=={version}." in locked, "no test would have tfx-bsl's lowest version"
@@ -22,7 +23,7 @@ PYTHON
 )"
 "$uv" venv --quiet --allow-existing --python .venv/bin/python "$home"
 # shellcheck disable=SC2086
-"$uv" pip install --quiet --python "$home/bin/python" $pins pytest
+"$uv" pip install --quiet --python "$home/bin/python" $pins pillow-heif pytest
 
 # The checkout's own editable install, with the kernels that are built already.
 site='import site; print(site.getsitepackages()[0])'
@@ -37,6 +38,7 @@ cp -R "$(.venv/bin/python -c "$site")"/*tfshard* "$("$home/bin/python" -c "$site
   tests/core/media/image/test_image_file.py tests/core/steps/image/test_crop_circle.py \
   tests/core/sources/tables/test_formats.py tests/core/sources/tables/test_json_rows.py \
   tests/core/sources/annotations/test_coco.py tests/core/sources/annotations/test_yolo.py \
+  tests/core/sources/media tests/core/sources/test_downloads.py \
   tests/core/sources/images/test_cells.py tests/core/storage/buckets/test_writing.py \
   tests/app/test_training.py tests/app/loading/test_augmenting.py \
   tests/pipelines/test_convert.py::test_a_terminal_gets_a_progress_bar
