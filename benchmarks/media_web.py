@@ -22,7 +22,7 @@ img2dataset.download(
     number_sample_per_shard=int(sys.argv[4]), compute_hash=None, extract_exif=False,
 )
 """
-_THREADS = 32
+_THREADS = 16
 
 
 def serve(sockets: list[socket.socket], photos: list[bytes]) -> None:
