@@ -131,7 +131,9 @@ def test_every_flag_that_a_message_names_exists():
     known |= {flag.replace("--", "--no-") for flag in known} | {"--help", "--flag"}
     for path in (ROOT / "core").rglob("*.py"):
         texts = (
-            node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)
+            node.value
+            for node in ast.walk(ast.parse(path.read_text()))
+            if isinstance(node, ast.Constant) and not str(node.value).startswith("pip ")
         )
         assert {
             flag for text in texts if isinstance(text, str) and " " in text for flag in FLAG.findall(text)
