@@ -133,7 +133,11 @@ def summary_lines(written: Written, seconds: float) -> list[str]:
 
 
 def reading_line(folder: str, manifest: Manifest) -> str:
-    first = next(iter(manifest.splits.values())).shards[0].path
+    own, entry = next(iter(manifest.splits.items()))
+    # TensorFlow has no file system for S3.
+    if folder.startswith("s3://"):
+        return f"tfshard.open({folder!r})[{own!r}].load()"
+    first = entry.shards[0].path
     split, _, rest = first.rpartition("-of-")
     name, _, number = split.rpartition("-")
     # To TensorFlow's glob a backslash is an escape, as it is not to Python's.

@@ -130,6 +130,14 @@ def test_nights_publish_roll_back_and_survive_a_lost_answer(cli, bucket, proxy):
     assert tfshard.open(f"{bucket}/versions").records == 2
 
 
+@pytest.mark.parametrize("scheme", ["s3"])
+def test_the_summarys_line_reads_a_dataset_in_s3(cli, bucket, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    storage.write(f"{bucket}/lines.txt", b"one\ntwo\n")
+    line = done(cli("convert", f"{bucket}/lines.txt", f"{bucket}/out")).out.splitlines()[-1]
+    assert sorted(record["text"].numpy() for record in eval(line)) == [b"one", b"two"]
+
+
 def test_a_missing_bucket_or_source_is_a_plain_error(cli, bucket, scheme, tmp_path):
     storage.write(f"{bucket}/lines.txt", b"a line\n")
     assert f"{bucket}/gone does not exist" in cli("convert", f"{bucket}/gone", tmp_path / "out").err
