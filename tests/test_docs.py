@@ -10,29 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.manual import BLOCK, OUTPUT, PAGES, PROGRESS, ROOT, VARIES, blocks_of
+from tests.servers import programs
+from tests.servers.transfer import upload
 from tfshard.cli.help import TOPICS
 from tools import reference, slim, typed_options
 
-ROOT = Path(__file__).parents[1]
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(
-    r"(?P<skip><!-- not run: .+? -->\n)?```(?P<language>\w*)(?P<title>[^\n]*)\n(?P<code>.*?)```\n", re.S
-)
-OUTPUT = re.compile(r"```text output\n(.*?)```\n", re.S)
 SHOWN = re.compile(r"<shown>\n(.*?)</shown>\n", re.S)
-# Progress, times, and whatever depends on a library's version.
-PROGRESS = re.compile(r"^(\d+%: |scanning the source).*\n", re.M)
-VARIES = re.compile(r'[\d.,]+ (m?s|[kM]?B|times)\b|(?<=v\d{6})-\w{8}|"(time|seconds)": [^,}]+|^\d+% of', re.M)
-
-
-def blocks_of(page):
-    """With whether the page shows its output. One that starts with `# NAME.toml` or `# NAME.py` is saved, not run."""
-    text = page.read_text()
-    for block in (each for each in BLOCK.finditer(text) if not each["skip"]):
-        if saved := re.match(r"# ([\w.-]+\.(?:toml|py))\n", block["code"]):
-            yield saved[1], block["code"], False
-        elif block["language"] in ("sh", "python"):
-            yield block["language"], block["code"], text.startswith("\n```text output\n", block.end())
 
 
 def program_of(page):
@@ -55,10 +39,18 @@ def samples(tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def scheme():
+    return "s3"
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if any(blocks_of(page))], ids=lambda page: page.stem)
 @pytest.mark.slow
-def test_every_block_of_a_page_runs(page, samples, tmp_path):
+def test_every_block_of_a_page_runs(page, samples, tmp_path, request):
     folder = shutil.copytree(samples, tmp_path / "reader")
+    if page.stem == "object-stores":
+        programs.create_bucket("s3", request.getfixturevalue("proxy").port, "my-bucket")
+        upload(folder / "photos", "s3://my-bucket/photos")
     (folder / "page.py").write_text(program_of(page))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "XDG_CACHE_HOME": str(tmp_path / "cache")}

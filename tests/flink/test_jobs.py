@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import shlex
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 import tfshard
 from tests.flink.job_server import JVM
+from tests.manual import BLOCK, OUTPUT, ROOT, VARIES
 from tests.readback import dataset_bytes, manifest_of, records_of, rejects_of
 from tests.servers.transfer import contents, upload
 from tests.words import spelled, word_tokenizer
@@ -46,6 +48,13 @@ def test_a_shuffled_table_gives_the_local_bytes(cli, flink, samples):
     ids = [each for split in data.values() for each in split.arrow().read_all()["id"].to_pylist()]
     assert sorted(ids) == list(range(200_000))
     assert ids[:100] != sorted(ids[:100])
+
+
+def test_the_manuals_first_command_prints_what_the_page_shows(command, jar, samples):
+    page = (ROOT / "docs/clusters.md").read_text()
+    beam = [f"--flink_job_server_jar={jar}", *(f"--job_server_jvm_property={flag}" for flag in JVM)]
+    printed = done(command(*shlex.split(BLOCK.search(page)["code"])[1:], *beam)).out
+    assert VARIES.sub("", printed.replace(f"{samples}/", "")) == VARIES.sub("", OUTPUT.search(page)[1])
 
 
 def test_a_reshard_with_a_job_server_that_beam_starts_gives_the_local_bytes(cli, command, jar, samples):
