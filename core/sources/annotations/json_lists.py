@@ -136,6 +136,10 @@ class Brackets:
         self._depth = self._quotes = 0
         self._escaped = self.saw_nan = False
 
+    @property
+    def are_closed(self) -> bool:
+        return self._depth == 0
+
     def find(self, block: bytes) -> tuple[NDArray[Any], NDArray[np.uint8], NDArray[Any]]:
         """Their offsets, what they are, and the depth after each."""
         if self._escaped:

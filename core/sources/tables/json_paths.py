@@ -3,7 +3,7 @@
 import json
 import re
 
-from tfshard.core.base.errors import UsageError, nearest
+from tfshard.core.base.errors import DataError, UsageError, nearest
 from tfshard.core.sources.annotations.json_lists import Brackets
 from tfshard.core.sources.tables.names import listed
 from tfshard.core.sources.tables.text_file import Blocks
@@ -14,10 +14,11 @@ _LISTED = 12
 
 
 def list_under(blocks: Blocks, path: str, file: str) -> Blocks:
-    """Its text, with its brackets. `path` is keys with a slash between them."""
+    """Its text, with its brackets. `path` is keys with a slash between them. A blank file gives nothing."""
     brackets, keys, lists = Brackets(), list[str](), list[str]()
-    before, inside, found = b"", 0, False
+    before, inside, found, blank = b"", 0, False, True
     for block, reached in blocks:
+        blank = blank and not block.strip()
         places, signs, depths = brackets.find(block)
         start, shallow = 0, depths <= path.count("/") + 3
         for place, sign, depth in zip(
@@ -40,7 +41,11 @@ def list_under(blocks: Blocks, path: str, file: str) -> Blocks:
         if inside:
             yield block[start:], reached
         before = (before + block[-_LOOKED_BACK:])[-_LOOKED_BACK:]
-    if not found:
+    if not found and not brackets.are_closed:
+        raise DataError(
+            f'{file} ends before a list under "{path}". It is cut short, or a bracket or a quote is missing.'
+        )
+    if not (found or blank):
         others = f" It has lists under {listed(lists, _LISTED)}." if lists else " Leave out --rows."
         raise UsageError(f'{file} has no list under "{path}".{nearest(path, lists)}{others}')
 

@@ -13,6 +13,7 @@ import fastavro
 import openpyxl
 import pytest
 
+import tfshard
 from tests import tool_exports
 from tests.golden.sources import rows_of, samples
 from tfshard import DataError, UsageError
@@ -168,6 +169,20 @@ def test_rows_inside_an_object(read):
         read(text, "a.json", rows="data")
     with pytest.raises(DataError, match="cut short"):
         read(text[:-20], "a.json", rows="features")
+    with pytest.raises(DataError, match='ends before a list under "features"'):
+        read(text[:35], "a.json", rows="features")
+
+
+@pytest.mark.parametrize("blank", ["", " \n"])
+def test_a_blank_file_has_no_rows_under_any_key(tmp_path, blank):
+    source = tmp_path / "pages"
+    source.mkdir()
+    (source / "1.json").write_text(blank)
+    with pytest.raises(tfshard.TfshardError, match="has no rows"):
+        tfshard.convert(source / "1.json", tmp_path / "none", rows="data")
+    (source / "2.json").write_text('{"data": [{"n": 1}, {"n": 2}]}')
+    tfshard.convert(source, tmp_path / "out", rows="data")
+    assert len(tfshard.open(tmp_path / "out")["train"]) == 2
 
 
 @pytest.mark.parametrize(
