@@ -32,6 +32,11 @@ def is_address(text: str) -> bool:
     return text[:8].lower().startswith(("http://", "https://"))
 
 
+def without_query(text: str) -> str:
+    """A web address up to the end of its file's name. Any other text stays whole."""
+    return text.partition("#")[0].partition("?")[0] if is_address(text) else text
+
+
 def read_or_fetch(
     files: Sequence[File], options: DownloadOptions
 ) -> Generator[Content | Rejected, None, None]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tfshard.core.base.errors import UsageError
 from tfshard.core.index.split_names import names_splits
-from tfshard.core.sources.downloads.files import is_address
+from tfshard.core.sources.downloads.files import is_address, without_query
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.image_table import ImageTable, text_of, words_of
 from tfshard.core.sources.images.places import PlaceChooser
@@ -76,8 +76,7 @@ def picture_columns(table: ImageTable, settings: SourceSettings, chooser: PlaceC
             found[column] = column
         elif cells and all(isinstance(cell, str | int) for cell in cells):
             sample = list(map(text_of, cells))
-            paths = (text.partition("?")[0] if is_address(text) else text for text in sample)
-            named = sum(map(names.has_image_name, paths)) * 2 > len(sample)
+            named = sum(names.has_image_name(without_query(text)) for text in sample) * 2 > len(sample)
             if not (named or _names_decoded(table, column, sample, settings, chooser)):
                 bare.append((column, sample))
             elif chooser.hits(place := chooser.place(table, column, sample), sample):
@@ -115,7 +114,7 @@ def address_columns(table: ImageTable) -> list[str]:
         return sum(isinstance(cell, str) and test(cell) for cell in cells) / max(len(cells), 1)
 
     def names_input(cell: str) -> bool:
-        return names.has_input_name(cell.partition("?")[0])
+        return names.has_input_name(without_query(cell))
 
     found = [column for column in table.columns if share(column, is_address) > 0.5]
     return sorted(found, key=lambda column: (share(column, names_input) <= 0.5, not names_files(column)))[:1]

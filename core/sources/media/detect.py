@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tfshard.core.index.listing import Listing, is_hidden
 from tfshard.core.media import kinds
 from tfshard.core.media.kinds import AUDIO, DICOM, FRAMES, NIFTI, VIDEO, Kind
+from tfshard.core.sources.downloads.files import without_query
 from tfshard.core.sources.images import names
 from tfshard.core.sources.images.image_table import ImageTable
 from tfshard.core.sources.images.places import PlaceChooser
@@ -50,7 +51,7 @@ def kind_of_cells(table: ImageTable, settings: SourceSettings) -> Kind | None:
             if column in table.columns
             else []
         )
-        counts = Counter(kinds.kind_named_by(cell.partition("?")[0]) for cell in cells)
+        counts = Counter(kinds.kind_named_by(without_query(cell)) for cell in cells)
         for kind, count in counts.most_common(1):
             if kind and count * 2 > len(cells):
                 told = settings.source.root or settings.images.image_column or len(settings.sources) > 1

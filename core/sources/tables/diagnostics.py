@@ -7,6 +7,8 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
+from tfshard.core.sources.downloads.files import is_address, without_query
+from tfshard.core.sources.images.names import has_input_name
 from tfshard.core.sources.tables import cells
 from tfshard.core.sources.tables.column_types import Kind
 from tfshard.core.sources.tables.inputs import Input
@@ -17,10 +19,6 @@ _LOOKED_AT = 2_000
 _WARNED = 5
 _NUMBER_LIKE = re.compile(r"[(+\u2212-]?[$€£¥]?\s?[\u2212-]?\d[\d.,'\u2019\s]*[%$€£)-]?")
 _DRESSED = re.compile(r".*[%$€£¥\u2212)].*|-?\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?")
-_FILE_ADDRESS = re.compile(
-    r"https?://\S+\.(jpe?g|png|gif|webp|bmp|tiff?|avif|heic|dcm|nii(\.gz)?|wav|flac|mp3|ogg|m4a|mp4|webm)([?#]\S*)?",
-    re.I,
-)
 _PLAIN = "Save plain ones, or convert them with a --step."
 TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 
@@ -38,6 +36,10 @@ def nearly_numbers(schema: Schema, sample: Sequence[tuple[Input, Rows]], flags: 
     return warnings[:_WARNED]
 
 
+def _is_file_address(text: str) -> bool:
+    return is_address(text) and (has_input_name(text) or has_input_name(without_query(text)))
+
+
 def web_addresses(schema: Schema, sample: Sequence[tuple[Input, Rows]]) -> list[str]:
     for name in schema.columns.kept if sample else ():
         column = sample[0][1].columns.get(name)
@@ -46,7 +48,7 @@ def web_addresses(schema: Schema, sample: Sequence[tuple[Input, Rows]]) -> list[
             if column is not None and schema.kind_of(name) == "text"
             else []
         )
-        if cells and sum(bool(_FILE_ADDRESS.fullmatch(str(cell))) for cell in cells) * 2 > len(cells):
+        if cells and sum(_is_file_address(str(cell)) for cell in cells) * 2 > len(cells):
             return [
                 f'"{name}" holds the web addresses of files, and is stored as text. To fetch them, give --download.'
             ]

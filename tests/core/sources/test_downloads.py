@@ -230,6 +230,15 @@ def test_a_redirect_to_a_private_address_is_refused(site, names, connections, mo
     assert set(connections) == {"127.0.0.1"}
 
 
+@pytest.mark.parametrize("name", ["a.mkv", "a.avi?t=1", "a.opus#t=1", "a.JP2", "get?file=a.jpg", "a.nii.gz"])
+def test_the_addresses_of_every_medium_get_the_hint(site, tmp_path, name):
+    assert "give --download" in run(listing(tmp_path, site, [f"/1/{name}", f"/2/{name}"])).warnings
+
+
+def test_the_addresses_of_pages_get_no_hint(site, tmp_path):
+    assert "--download" not in run(listing(tmp_path, site, ["/a.html", "/view?file=b.html"])).warnings
+
+
 def test_without_the_flag_nothing_is_fetched_and_it_is_named(site, tmp_path):
     source = listing(tmp_path, site, ["/a.jpg", "/b.png?size=2"])
     assert "give --download" in run(source).warnings
